@@ -71,3 +71,78 @@ def test_ids_match_without_their_zeros_only_if_no_third_id_could():
     )
     assert matched == {"7": "007"}
     assert "'09', '8', '9'" in notes[1]
+
+
+@pytest.mark.parametrize("mark", ["0", "000", "0.0", "9999", "-1", "UNKNOWN", "TBD", "t.b.d.", "?", "???", "-", "n/a"])
+@pytest.mark.parametrize("others", [["T1", "T2"], ["4711", "5120"], []])
+def test_a_placeholder_is_a_blank(mark, others):
+    notes = []
+    assert list(records(notes, transformer=[mark, *others]).rows.transformer) == ["", *others]
+    assert notes == [f"the meters frame: took transformer {mark!r} as blank in 1 row."]
+
+
+@pytest.mark.parametrize(
+    ("columns", "first"),
+    [
+        ({"transformer": ["0", "1", "2"]}, "0"),
+        ({"transformer": [0, 1, 2]}, "0"),
+        ({"transformer": ["000", "001", "002"]}, "000"),
+        ({"transformer": ["0", "10", "20", "30"]}, "0"),
+        ({"transformer": ["999", "998", "1000"]}, "999"),
+        ({"transformer": ["T0000", "T0451"]}, "T0000"),
+        ({"transformer": ["0", "0", "T2"], "role": ["", "head", ""]}, "0"),
+        ({"transformer": ["0", "000", "T2"], "role": ["", "head", ""]}, "0"),
+        ({"transformer": ["000", "1", "2"]}, ""),
+        ({"transformer": ["9999", "1", "2"]}, ""),
+        ({"transformer": ["0"] * 40 + ["1", "2"] * 5}, ""),
+        ({"transformer": ["0", "1", "2"] * 5, "phase": ["", "A", "B"] * 5}, ""),
+        ({"transformer": [*"012345"], "role": ["", *["head"] * 5]}, ""),
+    ],
+)
+def test_a_number_is_a_transformer_if_it_is_like_the_others(columns, first):
+    assert records(**columns).rows.transformer[0] == first
+
+
+@pytest.mark.parametrize(
+    ("heads", "customers", "read"),
+    [
+        (["T-01"], ["t1", "T01", "T01", "T 01", "T10"], ["T01"] * 5 + ["T10"]),
+        ([], ["Main St. 4", "MAIN ST 4", "MAIN ST 4", "Main St 5"], ["MAIN ST 4"] * 3 + ["Main St 5"]),
+        ([], ["1-12", "11-2", "112", "01/12", "1-12"], ["1-12", "11-2", "112", "1-12", "1-12"]),
+        (["T1", "T01"], ["T1", "T01", "t-01", "T001"], ["T1", "T01", "T1", "T01", "T01", "T001"]),
+        ([], ["काली", "कोली"], ["काली", "कोली"]),
+    ],
+)
+def test_spellings_of_one_transformer_are_joined(heads, customers, read):
+    notes, names = [], [*heads, *customers]
+    found = records(notes, transformer=names, role=["head"] * len(heads) + [""] * len(customers))
+    assert list(found.rows.transformer) == read
+    assert list(found.original.transformer) == names
+    assert len(notes) == (read != names)
+
+
+def test_exact_names_stay_as_written():
+    table = pd.DataFrame({"meter": [*"abcd"], "transformer": ["T1", "T01", "0", "?"]})
+    assert list(read_records(table, [], exact_names=True).rows.transformer) == ["T1", "T01", "0", ""]
+
+
+@pytest.mark.parametrize(
+    ("cells", "read"),
+    [
+        (["Yes", "no", "", "1", "0", "0000-00-00"], ["yes", "", "", "yes", "", ""]),
+        (["2025-03-04", "2025-03-04 10:15", "4 March 2025", "45720", "2025-03-04 by JB"], ["2025-03-04"] * 5),
+        (["03/04/2025", "25/04/2025", "x"], ["2025-04-03", "2025-04-25", "yes"]),
+        (["04/03/2025", "04/25/2025"], ["2025-04-03", "2025-04-25"]),
+        (["03/04/2025", "04/03/25"], ["2025-03-04", "2025-03-04"]),
+        (["25/04/2025", "04/26/2025", "04/03/2025"], ["2025-04-25", "2025-04-26", "2025-03-04"]),
+        (["31/31/2025", "25-03-04"], ["yes", "yes"]),
+        (pd.to_datetime(["2025-03-04", None]), ["2025-03-04", ""]),
+    ],
+)
+def test_a_field_check_keeps_its_date(cells, read):
+    assert list(records(transformer="T", verified=cells).rows.verified) == read
+
+
+def test_a_meter_checked_twice_has_the_later_date():
+    table = pd.DataFrame({"meter": "a", "transformer": ["T1", "t1", "T1"], "verified": ["2025-03-04", "y", "1/1/2024"]})
+    assert read_records(table, []).table.to_numpy().tolist() == [["a", "", "customer", "T1", "", "2025-03-04"]]

@@ -72,7 +72,7 @@ def calibrate(
     started = perf_counter()
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
     notes = intake.notes
-    books, records = read_network(network, source_bus, notes), intake.records(meters)
+    books, records = read_network(network, source_bus, notes), intake.records(meters, exact_names=True)
     feeder, days = books.feeder, read_holidays(holidays, notes, date_order)
     earlier = None if update is None else open_calibration(update)
     holiday_file = holidays if isinstance(holidays, str | os.PathLike) else None

@@ -25,8 +25,8 @@ def evaluate(result: Identification | Source, labels: Source) -> pd.DataFrame:
         groupings whatever the groups are called.
     """
     given = result.assignments if isinstance(result, Identification) else result
-    found = read_records(given, [], "assignments").table
-    checked = read_records(labels, [], "labels")
+    found = read_records(given, [], "assignments", exact_names=True).table
+    checked = read_records(labels, [], "labels", exact_names=True)
     true = checked.of(found).replace({"phase": {THREE_PHASE: ""}})
     scores = {}
     for level, columns in LEVELS.items():

@@ -32,9 +32,11 @@ class Intake:
     files: list[Path] = field(default_factory=list)
     """Every file that was read, which no result may replace."""
 
-    def records(self, meters: Source | None) -> Records:
+    def records(self, meters: Source | None, *, exact_names: bool = False) -> Records:
         self.files += paths([meters])
-        return Records.empty() if meters is None else read_records(meters, self.notes, columns=self.options.columns)
+        if meters is None:
+            return Records.empty()
+        return read_records(meters, self.notes, columns=self.options.columns, exact_names=exact_names)
 
     def find(self, readings: Sources, others: Sequence[Source | None] = ()) -> None:
         """List the sources. The files read so far and the ``others`` are not among a folder's readings."""

@@ -24,7 +24,10 @@ class Records:
     name: str
     """What to call the records in a message."""
     rows: pd.DataFrame
-    """Text ``COLUMNS``, blank where unknown, row for row with ``original``."""
+    """Text ``COLUMNS``, blank where unknown, row for row with ``original``.
+
+    A transformer has one spelling throughout. ``verified`` is ``yes``, or the day of the check as ``YYYY-MM-DD``.
+    """
     original: pd.DataFrame
     """The user's table with all its columns, as it was."""
     titles: Mapping[str, str]

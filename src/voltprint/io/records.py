@@ -10,12 +10,14 @@ from voltprint.data.errors import InputError
 from voltprint.data.readings import CHANNELS
 from voltprint.data.records import INSTALLATION, KEY, Records
 from voltprint.data.spelling import THREE_PHASE, Spelling
+from voltprint.data.transformer_names import fillers, respellings, says_unknown
 from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import plain
 from voltprint.io.cells import Coded, blank_if_missing, refuse, texts
 from voltprint.io.phases import read_phases
 from voltprint.io.sources import Source, load
 from voltprint.io.table import Layout, Table
+from voltprint.io.verified import latest_checks, read_verified
 
 LAYOUT = Layout(
     required=("meter",),
@@ -31,18 +33,22 @@ ROLE_WORDS = {
     "source": "slack infeed grid feeder_source",
 }
 ROLES = {word: role for role, words in ROLE_WORDS.items() for word in (role, *words.split())}
-NOT_VERIFIED = ("", "no", "n", "false", "f", "0", "0.0", "nein", "non", "nee", "não", "falsch", "faux", "falso")
-VERIFIED = re.compile(
-    r"yes|y|true|t|x|1|1\.0|ok|verified|checked|ja|j|oui|s[iíì]m?|wahr|vrai|[✓✔]|\d+[-./]\d+[-./]\d+.*"
-)
 RATIO = re.compile(r"([\d.,]+) ?[AV]?(?: ?[/:] ?([\d.,]+) ?[AV]?)?")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_records(
-    source: Source, notes: list[str], what: str = "meters", columns: Mapping[str, str] | None = None
+    source: Source,
+    notes: list[str],
+    what: str = "meters",
+    columns: Mapping[str, str] | None = None,
+    *,
+    exact_names: bool = False,
 ) -> Records:
-    """The source's rows, sorted, with exact repeats merged. Rows that contradict each other are refused."""
+    """The source's rows, sorted, with exact repeats merged. Rows that contradict each other are refused.
+
+    ``exact_names`` is for transformer names that must match another input's: none is respelled or taken for a filler.
+    """
     table = load(source, what, replace(LAYOUT, columns=columns or {}), notes)
     original, titles = table.whole()
     if set(titles) == {"meter"}:
@@ -57,7 +63,7 @@ def read_records(
         "role": _roles(table),
         "transformer": _transformers(table, titles, notes),
         "phase": phase,
-        "verified": _verified(table),
+        "verified": read_verified(table),
         "multiplier": _ratios(table, "multiplier"),
         "voltage_multiplier": _ratios(table, "voltage_multiplier"),
         "service_point": texts(table, "service_point").map(blank_if_missing),
@@ -68,6 +74,10 @@ def read_records(
     if not filled.any():
         raise InputError(f"{table.name}: has a header but no meters")
     rows = rows.replace({"role": {"": "customer"}})
+    rows = rows.assign(transformer=_known_transformers(table.name, rows, notes, exact_names))
+    if not exact_names:
+        rows = rows.assign(transformer=_in_one_spelling(table.name, rows, notes))
+    rows = rows.assign(verified=latest_checks(rows))
     _check(table, rows[filled].drop_duplicates())
     return Records(table.name, rows, original, titles, Spelling(phases, channels))
 
@@ -78,11 +88,34 @@ def _transformers(table: Table, titles: dict[str, str], notes: list[str]) -> Cod
     if column == "substation":
         titles["transformer"] = titles[column]
         notes.append(f"{table.name}: has no transformer column, so took {titles[column]!r} as the transformer.")
-    cells = texts(table, column)
-    if (marked := cells.where(lambda text: text != blank_if_missing(text))).any():
-        marks = examples(sorted(set(cells.rows()[marked])))
-        notes.append(f"{table.name}: took transformer {marks} as blank in {counted(marked.sum(), 'row')}.")
-    return cells.map(blank_if_missing)
+    return texts(table, column)
+
+
+def _known_transformers(name: str, rows: pd.DataFrame, notes: list[str], exact_names: bool) -> pd.Series:
+    """The transformers, blank where the cell is a placeholder."""
+    words = [text for text in rows.transformer.unique() if text and (says_unknown(text) or not blank_if_missing(text))]
+    named = rows[~rows.transformer.isin(words)]
+    passes = {} if exact_names else fillers(named)
+    marks = sorted([*words, *(text for text, real in passes.items() if not real)])
+    if (marked := rows.transformer.isin(marks)).any():
+        notes.append(f"{name}: took transformer {examples(marks)} as blank in {counted(marked.sum(), 'row')}.")
+    if kept := [text for text, real in passes.items() if real]:
+        notes.append(
+            f"{name}: took {examples(kept)} as a real transformer, as it fits the others' numbers; "
+            "if it stands for an unknown one, leave those cells blank."
+        )
+    return rows.transformer.mask(marked, "")
+
+
+def _in_one_spelling(name: str, rows: pd.DataFrame, notes: list[str]) -> pd.Series:
+    if not (usual := respellings(rows)):
+        return rows.transformer
+    other, own = min(usual.items())
+    notes.append(
+        f"{name}: joined the spellings of {counted(len(set(usual.values())), 'transformer')}, "
+        f"such as {examples([other])} for {examples([own])}."
+    )
+    return rows.transformer.map(lambda text: usual.get(text, text))
 
 
 def _channels(table: Table, notes: list[str]) -> tuple[Coded, dict[str, str]]:
@@ -97,14 +130,6 @@ def _roles(table: Table) -> Coded:
     unknown = cells.where(lambda text: text and text not in ROLE_WORDS)
     refuse(table, "role", cells, unknown, f"is not {', '.join(ROLE_WORDS)} or blank")
     return cells
-
-
-def _verified(table: Table) -> Coded:
-    """``yes`` for any way of saying so, or for the date of the check; otherwise blank."""
-    cells = texts(table, "verified").map(lambda text: blank_if_missing(text).casefold())
-    unclear = cells.where(lambda text: text not in NOT_VERIFIED and not VERIFIED.fullmatch(text))
-    refuse(table, "verified", cells, unclear, "is not yes, no, a date or blank")
-    return cells.map(lambda text: "" if text in NOT_VERIFIED else "yes")
 
 
 def _ratios(table: Table, column: str) -> Coded:

@@ -1,0 +1,104 @@
+"""Tell which of the records' transformer names stand for no transformer, and which for the same one."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import pandas as pd
+
+UNKNOWN_WORDS = re.compile(
+    r"|tb[acd]|unk(nown)?|na|nan|nil|none|null|missing|blank|empty|pending|dummy|default|xxx+"
+    r"|(un|not)(assigned|defined|specified|mapped|known|set|found|available|applicable|recorded)|no(data|transformer)"
+    r"|tobe(determined|confirmed|assigned)|unbekannt|desconocido|desconhecido|inconnu|sconosciuto|onbekend"
+)
+"""What a name that says "not known" leaves, without its case, spaces and punctuation."""
+FILLER = re.compile(r"(0+|9{2,}|-0*1|-9+)(?:[.,]0+)?")
+"""Numbers that are typed into a field that may not stay empty."""
+NEIGHBOURS = 3
+"""A number belongs to a series that comes this close to it."""
+OVERSIZED = 3
+"""A filler with this many times the customers of the largest transformer is not one of them."""
+
+
+def says_unknown(name: str) -> bool:
+    """Whether the name is a word such as ``TBD`` or ``n/a``, or only punctuation."""
+    return bool(UNKNOWN_WORDS.fullmatch(_bare(name)))
+
+
+def fillers(rows: pd.DataFrame) -> dict[str, bool]:
+    """For each name such as ``0`` or ``9999`` that has no meter of its own, whether it passes for a transformer.
+
+    It does if it continues the numbering of the others, and its records look like theirs.
+    """
+    names = set(rows.transformer.unique()) - {""}
+    if not (suspects := {name for name in names if FILLER.fullmatch(name)}):
+        return {}
+    metered = set(rows.transformer[rows.role != "customer"])
+    suspects -= {name for name in suspects for own in metered & suspects if float(_number(own)) == float(_number(name))}
+    others, customers = names - suspects, rows[rows.role == "customer"]
+    size = customers.groupby("transformer").meter.nunique()
+    phased = (customers.phase != "").groupby(customers.transformer).mean()
+    usual = size.index.isin(others)
+
+    def like_the_others(name: str) -> bool:
+        oversized = size[name] > OVERSIZED * max(size[usual].to_numpy().max(initial=0), 10)
+        alone_without_phases = size[name] >= 5 and phased[name] == 0 and phased[usual].median() > 0.5
+        alone_without_meter = len(others) >= 5 and others <= metered
+        return not (oversized or alone_without_phases or alone_without_meter)
+
+    return {name: _in_series(name, others) and like_the_others(name) for name in sorted(suspects)}
+
+
+def _number(filler: str) -> str:
+    return re.split("[.,]", filler)[0]
+
+
+def _in_series(filler: str, others: set[str]) -> bool:
+    """Whether a nearby number, or the next in an even series, is a name that is written in the same way."""
+    if (digits := _number(filler)).startswith("-"):
+        return False
+    numbers = sorted({int(name) for name in others if name.isdecimal() and len(name) < 20})
+    gaps = Counter(after - before for before, after in pairwise(numbers))
+    steps = [*range(1, NEIGHBOURS + 1), *(gap for gap, count in gaps.items() if count >= max(len(numbers) / 2, 2))]
+    near = (int(digits) + sign * step for step in steps for sign in (1, -1))
+    width = len(digits) * digits.startswith("0")
+    return any(f"{number:0{width}}{filler.removeprefix(digits)}" in others for number in near)
+
+
+def respellings(rows: pd.DataFrame) -> dict[str, str]:
+    """For each name that is another spelling of a transformer, the one that most of its customers' records use."""
+    alike = defaultdict(list)
+    for name in sorted(set(rows.transformer.unique()) - {""}):
+        alike[_essence(name)].append(name)
+    if not (groups := [names for names in alike.values() if len(names) > 1]):
+        return {}
+    headed = set(rows[rows.role == "head"].drop_duplicates("meter").transformer)
+    customers = Counter(rows[rows.role == "customer"].drop_duplicates(["meter", "transformer"]).transformer)
+    usual = {}
+    for names in (own for group in groups for own in _apart_by_heads(group, headed)):
+        commonest = max(names, key=lambda name: (customers[name], name in headed))
+        usual |= {name: commonest for name in names if name != commonest}
+    return usual
+
+
+def _apart_by_heads(names: list[str], headed: set[str]) -> list[list[str]]:
+    """Spellings with a head each are different transformers. Another goes with the only one that has its zeros."""
+    if len(heads := headed.intersection(names)) < 2:
+        return [names]
+    groups = defaultdict(list)
+    for name in names:
+        nearest = [head for head in heads if _bare(head) == _bare(name)]
+        groups[nearest[0] if len(nearest) == 1 else name].append(name)
+    return list(groups.values())
+
+
+def _essence(name: str) -> tuple[str, ...]:
+    """The name's words and numbers, without leading zeros. Punctuation only keeps two numbers apart."""
+    pieces = re.split(r"(\d+)", unicodedata.normalize("NFKC", name))
+    return tuple(piece.lstrip("0") if place % 2 else _bare(piece) for place, piece in enumerate(pieces))
+
+
+def _bare(text: str) -> str:
+    text = text.casefold()
+    return text if text.isalnum() else "".join(sign for sign in text if unicodedata.category(sign)[0] not in "PZ")
