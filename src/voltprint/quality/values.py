@@ -1,4 +1,4 @@
-"""Faults in the values themselves: zeros, wrong scales, spikes, stuck and dead meters, rounding."""
+"""Faults in the values themselves: power cuts, wrong scales, spikes, stuck and dead meters, rounding."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from voltprint.data.arrays import Bools, Floats, median
 from voltprint.data.coverage import FEWEST_READINGS
 from voltprint.data.faults import Kind
 from voltprint.quality.ledger import Ledger
+from voltprint.quality.outages import partial_cuts
 
 SCALES = {"10": 10, "100": 100, "1000": 1000, "the square root of 3": 3**0.5}
 POSSIBLE = (0.6, 1.3)
@@ -19,10 +20,19 @@ def mend_values(ledger: Ledger) -> None:
     voltage = ledger.voltage
     for row in np.flatnonzero((voltage <= 0).any(axis=1) & ~(voltage > 0).any(axis=1)):
         ledger.note(row, Kind.ALWAYS_ZERO, "Left out: it only ever reads zero.", fatal=True)
-    ledger.drop(voltage <= 0, Kind.OUTAGE)
+    off = voltage <= 0
+    voltage[off] = np.nan
     level = median(voltage, 1)
     rounded = np.all((voltage == np.round(voltage)) | np.isnan(voltage), axis=1) & (level < 500)
-    ledger.drop(_spikes(voltage / level[:, None]), Kind.SPIKE)
+    ratio = voltage / level[:, None]
+    spikes = _spikes(ratio)
+    cut, lone = partial_cuts(ratio, off, ledger.readings.p_kw)
+    # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
+    garbled = (spikes & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
+    spikes[garbled] |= lone[garbled]
+    cut[garbled] &= ~lone[garbled]
+    ledger.drop(off | cut, Kind.OUTAGE)
+    ledger.drop(spikes & ~cut, Kind.SPIKE)
     _drop_stuck(ledger)
     alive = ~np.isnan(voltage).all(axis=1)
     _rescale(ledger, np.where(alive, level, np.nan))
