@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Texts
+from voltprint.data.arrays import Bools, Texts, by_meter, tally
 from voltprint.data.errors import InputError
 from voltprint.data.readings import Readings
 
@@ -14,24 +14,23 @@ def why_unusable(readings: Readings, head: Bools, name: str) -> Texts:
     """For each channel, a sentence on why it cannot be used, or a blank. Refuses readings that allow no comparison."""
     live = readings.voltage > 0
     reason = np.full(len(live), "", object)
-    highest = readings.voltage.max(axis=1, where=live, initial=0)
-    reason[highest == readings.voltage.min(axis=1, where=live, initial=np.inf)] = "The voltage never changes."
-    reason[live.sum(axis=1) < FEWEST_READINGS] = f"Fewer than {FEWEST_READINGS} voltage readings above zero."
+    voltage = np.where(live, readings.voltage, np.nan)
+    reason[np.fmax.reduce(voltage, axis=1) == np.fmin.reduce(voltage, axis=1)] = "The voltage never changes."
+    reason[tally(live, 1) < FEWEST_READINGS] = f"Fewer than {FEWEST_READINGS} voltage readings above zero."
     varying = reason == ""
     if not varying[~head].any():
         raise InputError(f"{name}: no customer has {FEWEST_READINGS} or more voltage readings above zero that vary")
 
     live &= varying[:, None]
-    starts = np.flatnonzero(np.r_[True, readings.meter[1:] != readings.meter[:-1]])
-    meters_live = np.logical_or.reduceat(live, starts, axis=0)
+    meters_live = by_meter(np.logical_or, live, readings.meter)
     if meters_live.any(axis=1).sum() < 2:
         raise InputError(f"{name}: only one meter has usable voltage readings, so there is nothing to compare it with")
-    shared = live[:, meters_live.sum(axis=0) > 1].sum(axis=1) >= FEWEST_READINGS
+    shared = tally(live & (tally(meters_live, 0) > 1), 1) >= FEWEST_READINGS
     if not shared[~head].any():
         raise InputError(
             f"{name}: the meters' readings never overlap in time, or at fewer than {FEWEST_READINGS} timestamps"
         )
-    heads, customers = live[head].sum(axis=0) > 0, live[~head].sum(axis=0) > 0
+    heads, customers = tally(live[head], 0) > 0, tally(live[~head], 0) > 0
     if heads.any() and not (heads & customers).any():
         raise InputError(
             f"{name}: the head meters' readings ({_period(readings, heads)}) never overlap in time "

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.data import timeline
-from voltprint.data.arrays import Bools, Floats, Ints
+from voltprint.data.arrays import Bools, Floats, Ints, occurring
 from voltprint.data.daylight_saving import missing_hours, repeated_hour
 from voltprint.data.errors import InputError
 from voltprint.data.faults import Fault, Kind
@@ -39,14 +39,16 @@ def to_grid(samples: Samples, notes: list[str], faults: list[Fault] | None = Non
             f"are spread from {start} to {end}"
         )
     times = samples.times(origin + np.arange(first, last + 1) * step)
-    used = kept[samples.instant_of]
-    _leave_out_strays(samples, ~used, times, notes, faults)
-
-    cell = samples.channel_of.astype(np.int64) * shape[1] + (slots - first)[samples.instant_of]
-    cell[~used] = 0
-    crowded = used & (np.bincount(cell, used) > 1)[cell]
-    if crowded.any():
-        used &= ~_leave_out_repeats(samples, np.flatnonzero(crowded), notes, faults)
+    used = np.ones(len(samples.instant_of), bool) if kept.all() else kept[samples.instant_of]
+    cell = (slots - first).take(samples.instant_of)
+    cell += np.multiply(samples.channel_of, shape[1], dtype=np.int64)
+    if not kept.all():
+        _leave_out_strays(samples, ~used, times, notes, faults)
+        cell[~used] = 0
+    if np.count_nonzero(occurring(cell, shape[0] * shape[1])) < len(cell):
+        crowded = used & (np.bincount(cell, used) > 1)[cell]
+        if crowded.any():
+            used &= ~_leave_out_repeats(samples, np.flatnonzero(crowded), notes, faults)
     rows = slice(None) if used.all() else used
     matrix = np.full((len(samples.values), *shape), np.nan, np.float32)
     for layer, values in zip(matrix, samples.values.values(), strict=True):

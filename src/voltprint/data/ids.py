@@ -13,6 +13,9 @@ from voltprint.data.wording import counted, examples
 
 def same_but_for_zeros(ids: Iterable[str], others: Iterable[str], what: str, notes: list[str]) -> dict[str, str]:
     """For each of ``ids`` that is not in ``others``, the one there with the same number, if no third id has it."""
+    ids, others = _distinct(ids), _distinct(others)
+    if not any(name.isdecimal() for name in ids - others):
+        return {}
     own, other = _by_number(ids), _by_number(others)
     apart = [(own[number], other[number]) for number in sorted(own.keys() & other) if not own[number] <= other[number]]
     matched = {min(mine): min(theirs) for mine, theirs in apart if len(mine) == len(theirs) == 1}
@@ -30,7 +33,7 @@ def rejoined(samples: Samples, recorded: Iterable[str], notes: list[str]) -> Sam
 
     Two ids are two meters if the records list both, or if they ever give different voltages for one time.
     """
-    listed = set(recorded)
+    listed = _distinct(recorded)
     pairs = [sorted(ids, key=len) for ids in _by_number(samples.meter).values() if len(ids) == 2 and not ids <= listed]
     if not (fuller := {short: long for short, long in pairs if not short.startswith("0")}):
         return samples
@@ -52,6 +55,10 @@ def renamed(samples: Samples, names: Mapping[str, str]) -> Samples:
     position, distinct = keys.factorize(sort=True)
     meter, channel = (distinct.get_level_values(level).to_numpy(object) for level in (0, 1))
     return replace(samples, meter=meter, channel=channel, channel_of=position.astype(np.int32)[samples.channel_of])
+
+
+def _distinct(ids: Iterable[str]) -> set[str]:
+    return set(ids.tolist() if isinstance(ids, pd.Series) else ids)  # A series is slow to walk through.
 
 
 def _by_number(ids: Iterable[str]) -> dict[str, set[str]]:

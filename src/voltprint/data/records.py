@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from voltprint.data.arrays import Ints
@@ -54,6 +55,8 @@ class Records:
 
     def renamed(self, column: str, names: Mapping[str, str]) -> "Records":
         """With some ids as another input has them. ``original`` keeps the user's."""
+        if not names:
+            return self
         cells = self.rows[column].map(lambda name: names.get(name, name)).astype(str)
         return replace(self, rows=self.rows.assign(**{column: cells}))
 
@@ -68,11 +71,23 @@ class Records:
     def of(self, channels: pd.DataFrame) -> pd.DataFrame:
         """The ``KEY`` of ``channels`` with each one's record, and whether that record is ``by_channel``."""
         keys = channels[KEY].reset_index(drop=True)
-        own = keys.merge(self.table, on=KEY, how="left")
-        shared = keys.assign(channel="").merge(self.table, on=KEY, how="left")
-        role = keys.meter.map(self.table.groupby("meter").role.first())
+        meters, names = (keys[name].tolist() for name in KEY)
+        place, any_row = self._places
+        own = np.array([place.get(key, -1) for key in zip(meters, names, strict=True)], int)
+        rows = np.where(own >= 0, own, np.array([place.get((meter, ""), -1) for meter in meters], int))
+
+        def cells(field: str, rows: Ints, absent: str) -> pd.Series:
+            return pd.Series(self.table[field].array.take(rows, allow_fill=True, fill_value=absent), dtype=str)
+
         return keys.assign(
-            role=role.where(role.notna(), "customer").astype(str),
-            **{field: own[field].where(own.role.notna(), shared[field].fillna("")) for field in FIELDS[1:]},
-            by_channel=own.role.notna() & (keys.channel != ""),
+            role=cells("role", np.array([any_row.get(meter, -1) for meter in meters], int), "customer"),
+            **{field: cells(field, rows, "") for field in FIELDS[1:]},
+            by_channel=(own >= 0) & (keys.channel != ""),
         )
+
+    @cached_property
+    def _places(self) -> tuple[dict[tuple[str, str], int], dict[str, int]]:
+        """The row of ``table`` for each ``KEY``, and one for each meter."""
+        keys = zip(self.table.meter.tolist(), self.table.channel.tolist(), strict=True)
+        place = {key: row for row, key in enumerate(keys)}
+        return place, {meter: row for (meter, _), row in place.items()}

@@ -40,11 +40,12 @@ def roster(
     unread = records.of(unread_channels(read, records)).assign(row=-1, unusable="Not in the readings.")
     channels = pd.concat([read, unread] if len(unread) else [read]).sort_values(KEY, ignore_index=True)
     channels["continued_by"] = channels.meter.map(lambda meter: (replaced or {}).get(meter, ""))
-    heirs = pd.MultiIndex.from_frame(channels[KEY]).get_indexer(
-        pd.MultiIndex.from_frame(channels[["continued_by", "channel"]])
-    )
-    channels["continued_by"] = channels.continued_by.where(heirs >= 0, "")
-    channels["unusable"] = channels.unusable.where(heirs < 0, channels.unusable.to_numpy()[heirs])
+    if replaced:
+        heirs = pd.MultiIndex.from_frame(channels[KEY]).get_indexer(
+            pd.MultiIndex.from_frame(channels[["continued_by", "channel"]])
+        )
+        channels["continued_by"] = channels.continued_by.where(heirs >= 0, "")
+        channels["unusable"] = channels.unusable.where(heirs < 0, channels.unusable.to_numpy()[heirs])
     fatal = {(fault.meter, fault.channel): fault.action for fault in faults if fault.fatal}
     for row in channels[channels.unusable != ""].itertuples():
         if (row.meter, row.channel) in fatal:
@@ -61,7 +62,7 @@ def roster(
 
 
 def _note_unmatched(read: set[str], records: Records, notes: list[str]) -> None:
-    recorded = set(records.table.meter)
+    recorded = set(records.table.meter.tolist())
     if recorded and not recorded & read:
         raise InputError(
             f"{records.name}: none of its meters ({examples(sorted(recorded), 1)}) is in the readings "
@@ -76,13 +77,16 @@ def _note_unmatched(read: set[str], records: Records, notes: list[str]) -> None:
 def unread_channels(read: pd.DataFrame, records: Records) -> pd.DataFrame:
     """The customer channels that only the records know of. A three-phase meter has three."""
     table = records.table[records.table.role == "customer"]
-    table = table[(table.channel != "") | ~table.meter.isin({*read.meter, *table.meter[table.channel != ""]})]
+    rows = list(zip(*(table[name].tolist() for name in (*KEY, "phase")), strict=True))
+    seen = set(zip(read.meter.tolist(), read.channel.tolist(), strict=True))
+    covered = {meter for meter, _ in seen} | {meter for meter, channel, _ in rows if channel}
     keys = {
         (meter, each)
-        for meter, channel, phase in zip(table.meter, table.channel, table.phase, strict=True)
+        for meter, channel, phase in rows
+        if channel or meter not in covered
         for each in (CHANNELS[1:] if phase == THREE_PHASE and not channel else [channel])
     }
-    return pd.DataFrame(sorted(keys - set(zip(read.meter, read.channel, strict=True))), columns=KEY, dtype=str)
+    return pd.DataFrame(sorted(keys - seen), columns=KEY, dtype=str)
 
 
 def _own_phase(channels: pd.DataFrame, name: str) -> pd.Series:

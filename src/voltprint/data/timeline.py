@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Ints
+from voltprint.data.arrays import Bools, Ints, occurring
 from voltprint.data.errors import InputError
 from voltprint.data.samples import Samples
 
@@ -27,9 +27,10 @@ def interval(samples: Samples) -> int:
     """The interval of the typical channel, judged on an even spread of the channels that have several readings."""
     several = np.flatnonzero(np.bincount(samples.channel_of) > 1)
     asked = several[:: len(several) // CHANNELS_ASKED + 1]
-    rows = np.flatnonzero(np.isin(samples.channel_of, asked, kind="table"))
-    channel, instant = samples.channel_of[rows], samples.instant_of[rows]
-    gaps = [np.diff(samples.instants[np.unique(instant[channel == one])]) for one in asked]
+    rows = np.flatnonzero(occurring(asked, len(samples.meter)).take(samples.channel_of))
+    stamps = np.sort(samples.channel_of[rows].astype(np.int64) * len(samples.instants) + samples.instant_of[rows])
+    channel, instant = np.divmod(stamps[np.diff(stamps, prepend=-1) > 0], len(samples.instants))
+    gaps = [np.diff(own) for own in np.split(samples.instants[instant], np.flatnonzero(np.diff(channel)) + 1)]
     intervals = sorted(_usual_gap(own) for own in gaps if len(own))
     if not intervals:
         raise InputError(f"{samples.name}: no meter has readings at two different times; check the timestamp column")

@@ -75,7 +75,7 @@ def respellings(rows: pd.DataFrame) -> dict[str, str]:
         return {}
     headed = set(rows[rows.role == "head"].drop_duplicates("meter").transformer)
     customers = Counter(rows[rows.role == "customer"].drop_duplicates(["meter", "transformer"]).transformer)
-    usual = {}
+    usual: dict[str, str] = {}
     for names in (own for group in groups for own in _apart_by_heads(group, headed)):
         commonest = max(names, key=lambda name: (customers[name], name in headed))
         usual |= {name: commonest for name in names if name != commonest}

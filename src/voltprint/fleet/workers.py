@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from voltprint.data.errors import InputError
@@ -10,6 +11,8 @@ from voltprint.data.options import Progress
 
 Result = TypeVar("Result")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+"""Lets Linux reuse freed arrays. Asking the system for each anew costs a tenth of a worker's time."""
 CONNECT_SECONDS = 20
 
 
@@ -50,10 +53,11 @@ def workers(scheduler: str | None, progress: Progress) -> Iterator[Workers]:
     if scheduler is None:
         from loky import get_reusable_executor
 
+        executor = partial(get_reusable_executor, env=ONE_THREAD | KEEP_MEMORY, timeout=300)
         try:
-            yield Workers(lambda: get_reusable_executor(env=ONE_THREAD, timeout=300), progress)
+            yield Workers(executor, progress)
         finally:
-            get_reusable_executor(env=ONE_THREAD, timeout=300).shutdown(kill_workers=True)
+            executor().shutdown(kill_workers=True)
         return
     try:
         from distributed import Client

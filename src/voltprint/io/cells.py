@@ -50,11 +50,12 @@ class Coded:
     def map(self, change: Callable[[str], str]) -> "Coded":
         """The column with each value changed, and its values sorted."""
         values, codes = np.unique(np.array([change(value) for value in self.values], object), return_inverse=True)
-        return Coded(values, codes.astype(np.int32)[self.codes])
+        return Coded(values, codes.astype(np.int32).take(self.codes))
 
     def where(self, test: Callable[[str], object]) -> Bools:
         """For each row, whether its value passes."""
-        return np.array([bool(test(value)) for value in self.values], bool)[self.codes]
+        passes = np.array([bool(test(value)) for value in self.values], bool)
+        return passes.take(self.codes) if passes.any() else np.zeros(len(self.codes), bool)
 
     def rows(self) -> Texts:
         """Each row's value."""
@@ -96,6 +97,8 @@ def cell_text(value: object) -> str:
 
 def tidy(text: str) -> str:
     """The text without surrounding spaces, and spelled one way where two spellings look the same."""
+    if text.isascii():
+        return text.strip()
     return unicodedata.normalize("NFC", text.translate(INVISIBLE).replace("\N{NO-BREAK SPACE}", " ")).strip()
 
 

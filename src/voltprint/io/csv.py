@@ -16,7 +16,7 @@ from voltprint.data.errors import InputError
 from voltprint.data.wording import counted, examples
 from voltprint.io.archives import Part
 from voltprint.io.encoding import find_encoding
-from voltprint.io.formulas import guard
+from voltprint.io.formulas import RISKY_START, guard
 from voltprint.io.sheets import FOOTER_ROWS, HEADER_ROWS, Header, best_row, is_closing, read_header, to_table
 from voltprint.io.table import Locator, Table
 from voltprint.io.unreadable import Unreadable
@@ -176,5 +176,7 @@ def to_csv(frame: pd.DataFrame) -> str:
     """The frame as CSV text that is safe to open in a spreadsheet."""
     safe = frame.set_axis(range(frame.shape[1]), axis=1)
     for column in safe.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
-        safe[column] = safe[column].astype(object).map(lambda cell: guard(cell) if isinstance(cell, str) else cell)
+        cells = safe[column]
+        if pd.api.types.infer_dtype(cells) != "string" or cells.astype(str).str.match(RISKY_START).any():
+            safe[column] = cells.astype(object).map(lambda cell: guard(cell) if isinstance(cell, str) else cell)
     return safe.to_csv(index=False, header=[guard(str(title)) for title in frame.columns], lineterminator="\n")

@@ -4,7 +4,10 @@ import re
 
 # Text that already starts with apostrophes gets one more, so that no two ids share a guarded form.
 # A signed number, such as a longitude, is no formula.
-_RISKY = re.compile(r"'*(?![+-][\d.,]+\Z)[=+\-@\t\r]")
+_SIGNS = r"[=+\-@\t\r]"
+_RISKY = re.compile(rf"'*(?![+-][\d.,]+\Z){_SIGNS}")
+RISKY_START = f"'*{_SIGNS}"
+"""Text that does not start so is never changed. A whole column can be searched for this at once."""
 
 
 def guard(text: str) -> str:

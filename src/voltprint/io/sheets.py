@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from voltprint.data.wording import counted, examples
 from voltprint.io import limits
-from voltprint.io.cells import cell_text, tidy
+from voltprint.io.cells import cell_text, encode, tidy
 from voltprint.io.dates import NUMBER, parse
 from voltprint.io.formulas import unguard
 from voltprint.io.numerals import agreed_mark
@@ -97,14 +97,16 @@ def to_table(cells: Table, header: Header, layout: Locator, notes: list[str]) ->
     if not layout.keeps_all:
         return table
     original = pd.DataFrame(
-        {
-            position: [unguard(cell_text(cell)) for cell in columns[str(position)].to_pylist()]
-            for position in range(len(header.titles))
-        },
-        dtype=object,
+        {position: _as_typed(columns[str(position)]) for position in range(len(header.titles))}, dtype=object
     )
     titles = [unguard(title) for title in header.titles]
     return replace(table, original=original.set_axis(titles, axis=1), positions=header.found)
+
+
+def _as_typed(column: pa.ChunkedArray) -> np.ndarray:
+    """Each cell's text, without a guard against formulas."""
+    values, codes = encode(column)
+    return np.array([unguard(cell_text(cell)) for cell in values.to_pylist()], object)[codes]
 
 
 def is_closing(cells: Sequence[str], *, apart: bool) -> bool:

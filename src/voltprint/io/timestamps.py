@@ -74,7 +74,7 @@ def common_zone(zones: Sequence[tzinfo | None]) -> tzinfo | None:
 
 def _typed(table: Table, column: str, needed: Bools) -> Stamps:
     values, codes = encode(table.data[column])
-    blank = values.is_null().to_numpy(zero_copy_only=False)[codes] & needed
+    blank = table.data[column].is_null().to_numpy(zero_copy_only=False) & needed
     excuse(table, blank, lambda row: f"{column} is blank")
     microseconds = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64()).fill_null(0)
     return Stamps(microseconds.to_numpy(), codes, pd.DatetimeIndex(values[:0].to_pandas()).tz, needed & ~blank)

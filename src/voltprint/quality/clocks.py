@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import fft
 
-from voltprint.data.arrays import Floats, Ints, unit
+from voltprint.data.arrays import Floats, Ints, by_meter, tally, unit
 from voltprint.data.faults import Kind
 from voltprint.quality.ledger import Ledger
 
@@ -12,6 +12,8 @@ FURTHEST = pd.Timedelta(hours=26)
 """The largest offset that is looked for: any two time zones are within it."""
 CLEAR = 5.5
 """Standard errors by which another alignment must beat the meter's own."""
+DRAG, LEAST_RISE = 0.05, 20
+"""A span is tried an hour out if that gains this much for each reading, and this much more in all."""
 
 
 def mend_clocks(ledger: Ledger) -> None:
@@ -20,9 +22,8 @@ def mend_clocks(ledger: Ledger) -> None:
     step = times[1] - times[0]
     reach = max(min(FURTHEST // step, len(times) // 4), 1)
     for _ in range(2):  # Wrong clocks blur the shared movement, so look again once they are put right.
-        change = changes(ledger.voltage)
-        series = unit(np.add.reduceat(change, np.flatnonzero(np.diff(meter, prepend=-1))))
-        error = 1 / np.sqrt(np.maximum(np.count_nonzero(series, axis=1), 1))
+        series = unit(by_meter(np.add, changes(ledger.voltage), meter))
+        error = 1 / np.sqrt(np.maximum(tally(series != 0, 1), 1))
         total = series.sum(axis=0)
         match = _match(series, total, reach)
         best = match.argmax(axis=1)
@@ -42,9 +43,12 @@ def mend_clocks(ledger: Ledger) -> None:
 
 def changes(voltage: Floats) -> Floats:
     """Each channel's steps from one reading to the next, with the wildest reined in; zero where there is none."""
-    change = unit(np.nan_to_num(np.diff(voltage, prepend=np.float32(np.nan))))
-    limit = 3 / np.sqrt(np.maximum(np.count_nonzero(change, axis=1, keepdims=True), 1)).astype(np.float32)
-    return np.clip(change, -limit, limit)
+    change = np.zeros_like(voltage)
+    np.subtract(voltage[:, 1:], voltage[:, :-1], out=change[:, 1:])
+    change[np.isnan(change)] = 0
+    change = unit(change)
+    limit = 3 / np.sqrt(np.maximum(tally(change != 0, 1, keepdims=True), 1)).astype(np.float32)
+    return np.clip(change, -limit, limit, out=change)
 
 
 def _match(series: Floats, total: Floats, reach: int) -> Floats:
@@ -76,18 +80,31 @@ def _shift(ledger: Ledger, rows: Ints, steps: int, span: slice) -> None:
 def _mend_summer_time(ledger: Ledger, meter: Ints, series: Floats, total: Floats, hour: int) -> None:
     """Move back the span in which a meter is an hour out, as when it ignores daylight saving and the rest do not."""
     others = unit(total - series)
-    scale = np.count_nonzero(series, axis=1)[:, None] ** 0.5 * np.float32(np.sqrt(series.shape[1]))
+    scale = np.sqrt(tally(series != 0, 1, keepdims=True) * series.shape[1], dtype=np.float32)
+    block = 2 * hour
     for steps in (hour, -hour):
-        gain = series * (np.roll(others, -steps, axis=1) - others) * scale
-        rise = np.cumsum(gain - 0.05, axis=1)
-        rise -= np.minimum.accumulate(np.minimum(rise, 0), axis=1)
-        for number in np.flatnonzero(rise.max(axis=1) > 20):
-            end = int(rise[number].argmax()) + 1
-            span = slice(int(np.flatnonzero(np.r_[0, rise[number, :end]] == 0)[-1]), end)
+        gain = np.roll(others, -steps, axis=1)
+        gain -= others
+        gain *= series
+        gain *= scale
+        # Few meters come near, and sums over two hours tell which at a fraction of the cost.
+        blocks = gain[:, : gain.shape[1] // block * block].reshape(len(gain), -1, block)
+        near = _rise(np.einsum("mbt->mb", blocks) - block * DRAG).max(axis=1, initial=0) > LEAST_RISE / 2
+        rises = _rise(gain[near] - DRAG)
+        high = rises.max(axis=1) > LEAST_RISE
+        for number, rise in zip(np.flatnonzero(near)[high], rises[high], strict=True):
+            end = int(rise.argmax()) + 1
+            span = slice(int(np.flatnonzero(np.r_[0, rise[:end]] == 0)[-1]), end)
             part = gain[number, span]
             if len(part) >= 12 * hour and part.sum() > CLEAR * np.linalg.norm(part):
                 _shift(ledger, np.flatnonzero(meter == number), steps, span)
                 series[number, span] = np.roll(series[number], steps)[span]
+
+
+def _rise(gain: Floats) -> Floats:
+    """At each time, the largest sum of a run of gains that ends there."""
+    total = np.cumsum(gain, axis=-1)
+    return total - np.minimum.accumulate(np.minimum(total, 0), axis=-1)
 
 
 def _note_sampling(ledger: Ledger, meter: Ints, match: Floats, error: Floats) -> None:
@@ -104,7 +121,7 @@ def _note_sampling(ledger: Ledger, meter: Ints, match: Floats, error: Floats) ->
 
 def _drop_unrelated(ledger: Ledger, meter: Ints, series: Floats, follows: Floats, error: Floats) -> None:
     """Leave out meters that follow no other, where most do: their clock is far off, or they are on another grid."""
-    heard = np.count_nonzero(series, axis=1) >= 200
+    heard = tally(series != 0, 1) >= 200
     if not heard.any() or np.median(follows[heard]) < 2 * CLEAR:
         return
     for number in np.flatnonzero(heard & (follows < 3)):

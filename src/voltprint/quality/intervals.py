@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from voltprint.data.arrays import TINY, Floats, median
+from voltprint.data.arrays import TINY, Floats, median, tally
 from voltprint.data.coverage import FEWEST_READINGS
 from voltprint.data.faults import Kind
 from voltprint.quality.ledger import Ledger
@@ -13,8 +13,8 @@ def fill_slow_meters(ledger: Ledger) -> None:
     """Between its readings, such a meter follows what all meters share, and its own part is interpolated."""
     voltage, times = ledger.voltage, ledger.readings.times
     seen = ~np.isnan(voltage)
-    count = seen.sum(axis=1)
-    slow = (count >= FEWEST_READINGS) & (np.sum(seen[:, 1:] & seen[:, :-1], axis=1) < 0.3 * count)
+    count = tally(seen, 1)
+    slow = (count >= FEWEST_READINGS) & (tally(seen[:, 1:] & seen[:, :-1], 1) < 0.3 * count)
     if not slow.any():
         return
     steps = np.arange(len(times))

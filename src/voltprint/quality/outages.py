@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, Ints, median
+from voltprint.data.arrays import Bools, Floats, Ints, median, tally
 
 SHALLOWEST = 0.02
 """The least dip that is taken for a cut, as a share of the voltage: 18 seconds of a quarter of an hour."""
@@ -31,7 +31,7 @@ def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools,
     step = np.diff(values, prepend=values[:1], append=values[-1:])
     if not len(values) or not len(low := np.flatnonzero((step[:-1] < -SHALLOWEST) | (step[1:] > SHALLOWEST))):
         return cut, lone
-    cell, length, count = np.flatnonzero(seen), ratio.shape[1], seen.sum(axis=1)
+    cell, length, count = np.flatnonzero(seen), ratio.shape[1], tally(seen, 1)
     rows, steps = np.divmod(cell[low], length)
     end = np.cumsum(count)
     spacing = (cell[end[rows] - 1] - cell[(end - count)[rows]] + 1) / count[rows]
@@ -46,9 +46,9 @@ def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools,
     # The level on the far side of a gap may be hours old.
     before, after = (np.where(gaps[k] & ~gaps[1 - k], np.nan, levels[k]) for k in (0, 1))
     depth = 1 - values[low] / np.fmin(before, after)
-    rows, steps, depth, beside_gap, beside_zero = (
-        own[depth > SHALLOWEST] for own in (rows, steps, depth, gaps[0] | gaps[1], zeros[0] | zeros[1])
-    )
+    deep = depth > SHALLOWEST
+    rows, steps, depth = rows[deep], steps[deep], depth[deep]
+    beside_gap, beside_zero = (gaps[0] | gaps[1])[deep], (zeros[0] | zeros[1])[deep]
     busy, which = np.unique(rows, return_inverse=True)
     large = np.array([_large_step(step[end[row] - count[row] + 1 : end[row]]) for row in busy])[which]
     unexplained = (depth > DEEPEST_FROM_LOAD) | ~_load_rises(p_kw, rows, steps)
@@ -57,7 +57,7 @@ def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools,
     cut[rows, steps] = beside_zero | plain | shared
     lone[rows, steps] = plain & ~(beside_zero | beside_gap | shared)
     if len(ratio) > 2 * COMPANY:  # A cut of most of the area also hit those whose own load hides it.
-        cut |= seen & (cut.sum(axis=0) > np.maximum(seen.sum(axis=0) / 2, COMPANY))
+        cut |= seen & (tally(cut, 0) > np.maximum(tally(seen, 0) / 2, COMPANY))
     return cut, lone
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, median
+from voltprint.data.arrays import Bools, Floats, median, tally
 from voltprint.data.coverage import FEWEST_READINGS
 from voltprint.data.faults import Kind
 from voltprint.quality.ledger import Ledger
@@ -54,7 +54,7 @@ def _spikes(ratio: Floats) -> Bools:
     wrong = (ratio < POSSIBLE[0]) | (ratio > POSSIBLE[1])
     local = np.where(wrong, np.nan, ratio)
     local -= median(local[:: len(local) // 200 + 1], 0)
-    rows, steps = np.nonzero(np.abs(local) > SPIKE)
+    rows, steps = np.divmod(np.flatnonzero(np.abs(local) > SPIKE), local.shape[1])
     around = np.clip(steps[:, None] + np.arange(-3, 4), 0, ratio.shape[1] - 1)
     jump = np.abs(local[rows, steps] - median(local[rows[:, None], around], 1))
     busy, which = np.unique(rows, return_inverse=True)
@@ -68,22 +68,22 @@ def _drop_stuck(ledger: Ledger) -> None:
     """Runs of one value that are far longer than rounding explains; a channel that is nothing else is dead."""
     voltage, times = ledger.voltage, ledger.readings.times
     seen = ~np.isnan(voltage)
-    values, count = voltage[seen], seen.sum(axis=1)
+    values, count = voltage[seen], tally(seen, 1)
     if not len(values):
         return
     starts = np.r_[True, values[1:] != values[:-1]]
     offsets = (np.cumsum(count) - count)[count > 0]
     starts[offsets] = True
-    runs = np.zeros(len(count), int)
-    runs[count > 0] = np.add.reduceat(starts, offsets, dtype=int)
+    first = np.append(np.flatnonzero(starts), len(values))
+    runs = np.diff(np.searchsorted(first, np.r_[0, np.cumsum(count)]))
     repeats = np.clip(np.median(1 - runs[count > 0] / count[count > 0]), 0.01, 0.95)
     longest = max(STUCK_HOURS * 3600 / (times[1] - times[0]).total_seconds(), -25 / np.log(repeats), FEWEST_READINGS)
-    lengths = np.diff(np.append(np.flatnonzero(starts), len(values)))
+    lengths = np.diff(first)
     stuck = np.zeros_like(seen)
     if lengths.max() > longest:
         stuck[seen] = np.repeat(lengths > longest, lengths)
     dead = (count >= FEWEST_READINGS) & (
-        (runs == 1) | (stuck.any(axis=1) & (count - stuck.sum(axis=1) < FEWEST_READINGS))
+        (runs == 1) | (stuck.any(axis=1) & (count - tally(stuck, 1) < FEWEST_READINGS))
     )
     for row in np.flatnonzero(dead):
         ledger.note(row, Kind.DEAD, "Left out: its voltage never changes.", fatal=True)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import not_
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, Ints, Texts
+from voltprint.data.arrays import Bools, Floats, Ints, Texts, occurring
 from voltprint.data.errors import InputError
 from voltprint.data.reading_options import ReadingOptions
 from voltprint.data.readings import CHANNELS
@@ -46,7 +47,7 @@ def assemble(
     labels = {strand.measure.phase for strand in strands} | {*cells.values}
     voltages = {strand.measure.phase for strand in strands if strand.measure.quantity == "voltage"} | {*cells.values}
     channel, channel_names = spelling(labels, voltages, table.name)
-    channels = np.array([channel[label] for label in cells.values], np.int32)[cells.codes]
+    channels = np.array([channel[label] for label in cells.values], np.int32).take(cells.codes)
 
     def pairs(strand: Strand) -> Ints:
         """Each value's meter and channel, as one number."""
@@ -67,7 +68,7 @@ def assemble(
     if not any(rows.any() for rows in needed.values()):
         raise InputError(f"{table.name}: has a header but no readings")
     used = np.any(list(needed.values()), axis=0)
-    refuse(table, "meter", meters, used & ~meters.where(bool), "")
+    refuse(table, "meter", meters, used & meters.where(not_), "")
     stamps = read_times(table, plan, needed, options)
 
     keep = end_to_end([own & stamps[s.column.clock].readable[s.rows] for s, own in zip(firsts, measured, strict=True)])
@@ -77,10 +78,10 @@ def assemble(
     starts = np.cumsum([0, *(len(own.microseconds) for own in stamps.values())], dtype=np.int32)
     code = end_to_end([stamps[s.column.clock].codes[s.rows] + starts[clock[s.column.clock]] for s in firsts])[rows]
     microseconds = np.concatenate([own.microseconds for own in stamps.values()])
-    instants = np.unique(microseconds[np.flatnonzero(np.bincount(code))])
+    instants = np.unique(microseconds[occurring(code, len(microseconds))])
 
     # A channel whose rows are all blank stays listed, to be reported as having no data.
-    listed = np.flatnonzero(np.bincount(pair))
+    listed = np.flatnonzero(occurring(pair, len(meters.values) * len(CHANNELS)))
     listed = listed[meters.values[listed // len(CHANNELS)] != ""]
     samples = Samples(
         name=table.name,
@@ -88,8 +89,8 @@ def assemble(
         channel=np.array(CHANNELS, object)[listed % len(CHANNELS)],
         instants=instants,
         zone=common_zone([own.zone for own in stamps.values()]),
-        channel_of=positions(listed, np.arange(listed[-1] + 1))[pair[rows]],
-        instant_of=positions(instants, microseconds)[code],
+        channel_of=positions(listed, np.arange(listed[-1] + 1)).take(pair[rows]),
+        instant_of=positions(instants, microseconds).take(code),
         values={name: column[rows] for name, column in stack(values).items()},
         channel_names=channel_names,
     )
@@ -120,7 +121,7 @@ def _values(block: list[Strand]) -> dict[str, Floats]:
 def _note_blank_voltages(name: str, strands: list[Strand], meters: Coded, notes: list[str]) -> None:
     voltages = [strand for strand in strands if strand.measure.quantity == "voltage"]
     if len(voltages) == 1 and (
-        blank := int((np.isnan(voltages[0].values) & meters.where(bool)[voltages[0].rows]).sum())
+        blank := int(np.count_nonzero(np.isnan(voltages[0].values) & ~meters.where(not_)[voltages[0].rows]))
     ):
         notes.append(f"{name}: the voltage is blank in {counted(blank, 'row')}.")
 

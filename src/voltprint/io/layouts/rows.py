@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Bools, Floats, Ints, Texts
+from voltprint.data.arrays import Bools, Floats, Ints, Texts, occurring
 from voltprint.data.errors import InputError
 from voltprint.data.samples import Samples
 from voltprint.data.wording import counted
@@ -42,30 +42,43 @@ def join(parts: Sequence[Samples]) -> Samples:
             f"{zoned[False]}: its timestamps have no time zone, but those of {zoned[True]} do; give --timezone"
         )
     instants = np.unique(np.concatenate([part.instants for part in parts]))
-    firsts = np.cumsum([0, *(len(part.meter) for part in parts)], dtype=np.int32)
+    meter, channel, number = _numbered(
+        np.concatenate([part.meter for part in parts]), np.concatenate([part.channel for part in parts])
+    )
+    numbers = np.split(number, np.cumsum([len(part.meter) for part in parts[:-1]]))
     spellings = [part.channel_names for part in parts if part.channel_names]
     joined = Samples(
         name=f"{parts[0].name} and {counted(len(parts) - 1, 'other source')}",
-        meter=np.concatenate([part.meter for part in parts]),
-        channel=np.concatenate([part.channel for part in parts]),
+        meter=meter,
+        channel=channel,
         instants=instants,
         zone=common_zone([part.zone for part in parts]),
-        channel_of=np.concatenate([part.channel_of + first for part, first in zip(parts, firsts, strict=False)]),
-        instant_of=np.concatenate([positions(instants, part.instants)[part.instant_of] for part in parts]),
+        channel_of=np.concatenate([own.take(part.channel_of) for part, own in zip(parts, numbers, strict=True)]),
+        instant_of=np.concatenate([_among(instants, part) for part in parts]),
         values=stack([part.values for part in parts]),
         channel_names=spellings[0] if spellings and all(one == spellings[0] for one in spellings) else {},
     )
-    joined = relabel(joined, joined.channel)
     return merge(joined) if len({frozenset(part.values) for part in parts}) > 1 else joined
+
+
+def _among(instants: Ints, part: Samples) -> Ints:
+    """Each row's place in ``instants``, which hold all of the part's own."""
+    same = len(instants) == len(part.instants)
+    return part.instant_of if same else positions(instants, part.instants).take(part.instant_of)
 
 
 def relabel(samples: Samples, channel: Texts) -> Samples:
     """The samples with new names for their channels, sorted, and with those of one name made one."""
-    keys = list(zip(samples.meter, channel, strict=True))
+    meter, channel, number = _numbered(samples.meter, channel)
+    return replace(samples, meter=meter, channel=channel, channel_of=number.take(samples.channel_of))
+
+
+def _numbered(meter: Texts, channel: Texts) -> tuple[Texts, Texts, Ints]:
+    """The distinct channels, sorted, and each given one's place among them."""
+    keys = list(zip(meter, channel, strict=True))
     number = {key: position for position, key in enumerate(sorted(set(keys)))}
     meter, channel = np.array(list(number), object).T
-    renumbered = np.array([number[key] for key in keys], np.int32)
-    return replace(samples, meter=meter, channel=channel, channel_of=renumbered[samples.channel_of])
+    return meter, channel, np.array([number[key] for key in keys], np.int32)
 
 
 def merge(samples: Samples) -> Samples:
@@ -96,7 +109,7 @@ def turn(keys: Ints) -> Ints:
 
 def having(samples: Samples, rows: Bools) -> Bools:
     """For each channel, whether any of the ``rows`` is its own."""
-    return np.bincount(samples.channel_of[rows], minlength=len(samples.meter)) > 0
+    return occurring(samples.channel_of[rows], len(samples.meter))
 
 
 def per_meter(samples: Samples, channels: Bools) -> Ints:
