@@ -11,7 +11,7 @@ import pandas as pd
 from voltprint.commands.intake import Intake
 from voltprint.commands.part_tasks import Holdings, sketch_part, solve_part, store_source
 from voltprint.commands.solving import Job
-from voltprint.data.arrays import Ints, Texts
+from voltprint.data.arrays import Bools, Ints, Texts
 from voltprint.data.outcome import Outcome, merged
 from voltprint.data.records import KEY, Records
 from voltprint.data.roster import unread_channels
@@ -116,20 +116,25 @@ def _split(
         records.rows.service_point != ""
     )
 
-    def sketched(part: Ints) -> list[Sketch]:
-        numbers = pd.Series(of_channel, stored.channels.meter).groupby(level=0).first()
-        by_part = dict(list(numbers.groupby(part[numbers.to_numpy()])))
-        tasks = [(held, intake.options, by_part[k]) for k, held in enumerate(stored.holdings(part[of_channel]))]
+    def sketched(part: Ints, wanted: Bools) -> list[Sketch]:
+        """Of the parts that hold any `wanted` meter."""
+        held, number = stored.holdings(part[of_channel]), pd.Series(of_channel, stored.channels.meter)
+        number = number[~number.index.duplicated()]
+        by_part = dict(list(number.groupby(part[number.to_numpy()])))
+        tasks = [(held[k], intake.options, by_part[k]) for k in np.unique(part[wanted])]
         found = dict(workers.each("Splitting", sketch_part, tasks))
         return [_or_raise(found[number]) for number in range(len(tasks))]
 
-    part, arbitrary = splitting.by_records(substation, transformer, size)
+    holder = splitting.holders(transformer)
+    part, arbitrary = splitting.by_records(substation, holder, size)
+    settled = False
     if arbitrary.any():
-        part[arbitrary] = part.max() + 1 + splitting.by_supply(sketched(part), transformer, size, arbitrary)
-        part = splitting.gathered(part, size)
-    if part.max() == 0:
+        own, cut = splitting.by_supply(sketched(part, arbitrary), holder, fixed, arbitrary)
+        part[arbitrary] = part.max() + 1 + own
+        part, settled = splitting.gathered(part, size), bool(arbitrary.all()) and not cut
+    if settled or part.max() == 0:
         return part
-    return splitting.gathered(splitting.relocated(sketched(part), part, fixed), size)
+    return splitting.gathered(splitting.relocated(sketched(part, size > 0), part, fixed), size)
 
 
 def _failed(read: pd.DataFrame, records: Records, error: Exception, job: Job, intake: Intake) -> Outcome:

@@ -1,0 +1,146 @@
+"""Find which meters share a supply, from the sketches of batches that were chosen with no regard to it."""
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from voltprint.data.arrays import Floats, Ints, unit
+from voltprint.fleet.sketches import Sketch, without
+
+LINKED = 0.3
+"""The correlation from which two clusters are on one supply. Unrelated ones reach about 0.2 over two weeks."""
+FAINT = 0.15
+"""A group too small to be a part goes where it has at least this correlation."""
+SHARED_RECORDS = 0.25
+"""A group joins another if this share of its channels is on record with transformers that are mostly in the other."""
+FEW_CHANNELS = 10
+"""Fewer show no supply of their own, and may join a part that is full."""
+CHANNELS_PER_LANDMARK = 40
+"""Clusters are not compared in all pairs, but with landmarks: about one for this many channels."""
+MOST_LANDMARKS = 20_000
+LINKS = 6
+"""How many of each cluster's links are kept."""
+BLOCK = 1000
+
+
+class _Groups:
+    """The clusters that have been joined so far."""
+
+    def __init__(self, size: Ints) -> None:
+        self._sets, self._size = DisjointSet(range(len(size))), size.tolist()
+
+    def join(self, pairs: Ints, most: float = np.inf, under: float = np.inf) -> bool:
+        """Join pairs in turn, where the smaller has `under` so many channels. Whether `most` kept any apart."""
+        refused = False
+        for pair in zip(*pairs.T.tolist(), strict=True):
+            one, other = self._sets[pair[0]], self._sets[pair[1]]
+            if one == other or (smaller := min(self._size[one], self._size[other])) >= under:
+                continue
+            if (total := self._size[one] + self._size[other]) > most and smaller >= FEW_CHANNELS:
+                refused = True
+            else:
+                self._sets.merge(one, other)
+                self._size[self._sets[one]] = total
+        return refused
+
+    def numbers(self) -> Ints:
+        """Each cluster's group, by the number of one of its clusters."""
+        return np.array([self._sets[cluster] for cluster in range(len(self._size))], int)
+
+
+def supplies(sketches: list[Sketch], holder: Ints, fewest: int, most: int) -> tuple[Ints, bool]:
+    """A number for each meter's supply, or -1 if it shows none; and whether a supply of over `most` channels was cut.
+
+    A supply is a chain of clusters that each move like the next, so it holds together across phases and regulators,
+    though its two ends may share nothing. `holder` is the same for the meters of one recorded transformer.
+    """
+    counts = [len(sketch.series) for sketch in sketches]
+    batch, first = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
+    series, meter = np.concatenate([s.series for s in sketches]), np.concatenate([s.meter for s in sketches])
+    cluster = np.concatenate([start + sketch.cluster for sketch, start in zip(sketches, first, strict=True)])
+    size = np.bincount(cluster, minlength=len(series))
+
+    firm, faint = _links(series, size, batch)
+    groups = _Groups(size)
+    groups.join(firm)
+    whole = groups.numbers()
+    if cut := len(oversized := np.flatnonzero(np.bincount(whole, size) > most)) > 0:
+        # The supply is a tree: without what all of them share, its branches come apart.
+        for number in oversized:
+            _remove_shared(series, size, np.flatnonzero(whole == number))
+        groups = _Groups(size)
+        groups.join(firm[~np.isin(whole[firm[:, 0]], oversized)])
+        groups.join(_links(series, size, batch)[0], most)
+    cut |= groups.join(_ties_by_record(groups.numbers()[cluster], holder[meter]), most)
+    groups.join(firm, most, under=most / 4)
+    groups.join(faint, most, under=fewest)
+
+    group = groups.numbers()
+    shown = (np.bincount(group, size)[group] >= FEW_CHANNELS)[cluster]
+    return commonest(meter[shown], group[cluster[shown]], len(holder)), cut
+
+
+def commonest(key: Ints, value: Ints, count: int) -> Ints:
+    """For each of `count` keys, the value that it has most often, the highest in a tie; or -1 if it has none."""
+    width = int(value.max(initial=0)) + 1
+    pairs, times = np.unique(key.astype(np.int64) * width + value, return_counts=True)
+    keys, values = np.divmod(pairs[np.lexsort((times, pairs // width))], width)
+    found, last = np.full(count, -1), np.diff(keys, append=-1) != 0
+    found[keys[last]] = values[last]
+    return found
+
+
+def _remove_shared(series: Floats, size: Ints, rows: Ints) -> None:
+    blocks = _blocks(rows)
+    shared = unit(np.sum([size[block].astype(np.float32) @ series[block] for block in blocks], axis=0))
+    for block in blocks:
+        series[block] = without(series[block].astype(np.float32), shared)
+
+
+def _blocks(rows: Ints) -> list[Ints]:
+    return np.array_split(rows, len(rows) // BLOCK + 1)
+
+
+def _links(series: Floats, size: Ints, batch: Ints) -> tuple[Ints, Ints]:
+    """The pairs of clusters that are ``LINKED``, and those whose link is only ``FAINT``; strongest first.
+
+    The landmarks are first the largest clusters of each batch. They may miss a small zone, or hide its link to the next
+    behind its links to itself, so the largest cluster of each group that they give is a landmark in a second round.
+    """
+    count = min(size.sum() // CHANNELS_PER_LANDMARK + 50, MOST_LANDMARKS)
+    in_batch = np.lexsort((-size, batch))
+    place = np.arange(len(size)) - np.searchsorted(batch, batch)
+    pairs, strength = _nearest(series, in_batch[np.argsort(place, kind="stable")[:count]], np.arange(len(size)))
+    groups = _Groups(size)
+    groups.join(pairs[strength > LINKED])
+    group, by_size = groups.numbers(), np.argsort(-size, kind="stable")
+    largest = by_size[np.unique(group[by_size], return_index=True)[1]]
+    more = _nearest(
+        series, largest[np.argsort(-np.bincount(group, size)[group[largest]], kind="stable")[:count]], group
+    )
+    pairs, strength = np.concatenate([pairs, more[0]]), np.concatenate([strength, more[1]])
+    ordered, firm = pairs[np.argsort(-strength, kind="stable")], np.count_nonzero(strength > LINKED)
+    return ordered[:firm], ordered[firm:]
+
+
+def _nearest(series: Floats, landmarks: Ints, group: Ints) -> tuple[Ints, Floats]:
+    """Each cluster paired with its likest landmarks outside its own group, and their correlations."""
+    theirs, pairs, strength = series[landmarks].astype(np.float32), [], []
+    for block in _blocks(np.arange(len(series))):
+        alike = series[block].astype(np.float32) @ theirs.T
+        alike[group[block, None] == group[landmarks]] = 0
+        columns = np.argpartition(-alike, min(LINKS, len(landmarks)) - 1, axis=1)[:, :LINKS]
+        best = np.take_along_axis(alike, columns, axis=1)
+        pairs.append(np.column_stack([block[np.nonzero(best > FAINT)[0]], landmarks[columns[best > FAINT]]]))
+        strength.append(best[best > FAINT])
+    return np.concatenate(pairs), np.concatenate(strength)
+
+
+def _ties_by_record(group: Ints, holder: Ints) -> Ints:
+    """Each group with the one other, if any, that has many of its transformers. The arrays are by channel."""
+    size = np.bincount(group)
+    by_size = np.argsort(size, kind="stable")
+    partner = by_size[commonest(holder, np.argsort(by_size)[group], holder.max() + 1)[holder]]
+    apart = partner != group
+    best = commonest(group[apart], partner[apart], len(size))
+    tied = np.bincount(group, partner == best[group]) > SHARED_RECORDS * size
+    return np.column_stack([np.flatnonzero(tied), best[tied]])
