@@ -122,8 +122,8 @@ def test_spellings_of_one_transformer_are_joined(heads, customers, read):
 
 
 def test_exact_names_stay_as_written():
-    table = pd.DataFrame({"meter": [*"abcd"], "transformer": ["T1", "T01", "0", "?"]})
-    assert list(read_records(table, [], exact_names=True).rows.transformer) == ["T1", "T01", "0", ""]
+    table = pd.DataFrame({"meter": [*"abcde"], "transformer": ["T1", "T01", "0", "TBC", "?"]})
+    assert list(read_records(table, [], exact_names=True).rows.transformer) == ["T1", "T01", "0", "TBC", ""]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def read_records(
 ) -> Records:
     """The source's rows, sorted, with exact repeats merged. Rows that contradict each other are refused.
 
-    ``exact_names`` is for transformer names that must match another input's: none is respelled or taken for a filler.
+    ``exact_names`` is for transformer names that must match another input's: only an ordinary blank is changed.
     """
     table = load(source, what, replace(LAYOUT, columns=columns or {}), notes)
     original, titles = table.whole()
@@ -93,9 +93,9 @@ def _transformers(table: Table, titles: dict[str, str], notes: list[str]) -> Cod
 
 def _known_transformers(name: str, rows: pd.DataFrame, notes: list[str], exact_names: bool) -> pd.Series:
     """The transformers, blank where the cell is a placeholder."""
-    words = [text for text in rows.transformer.unique() if text and (says_unknown(text) or not blank_if_missing(text))]
-    named = rows[~rows.transformer.isin(words)]
-    passes = {} if exact_names else fillers(named)
+    names = [text for text in rows.transformer.unique() if text]
+    words = [text for text in names if not blank_if_missing(text) or (says_unknown(text) and not exact_names)]
+    passes = {} if exact_names else fillers(rows[~rows.transformer.isin(words)])
     marks = sorted([*words, *(text for text, real in passes.items() if not real)])
     if (marked := rows.transformer.isin(marks)).any():
         notes.append(f"{name}: took transformer {examples(marks)} as blank in {counted(marked.sum(), 'row')}.")
