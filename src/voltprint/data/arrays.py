@@ -31,7 +31,9 @@ def tally(flags: Bools, axis: int, *, keepdims: bool = False) -> Ints:
 def occurring(numbers: Ints, count: int) -> Bools:
     """For each number below `count`, whether it is among `numbers`."""
     found = np.zeros(count, bool)
-    found[numbers] = True
+    found[numbers[: 8 * count]] = True  # The first rows of a long table often hold them all.
+    if not found.all():
+        found[numbers[8 * count :]] = True
     return found
 
 

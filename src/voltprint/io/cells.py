@@ -50,6 +50,8 @@ class Coded:
     def map(self, change: Callable[[str], str]) -> "Coded":
         """The column with each value changed, and its values sorted."""
         values, codes = np.unique(np.array([change(value) for value in self.values], object), return_inverse=True)
+        if len(values) == 1:
+            return Coded(values, np.zeros(len(self.codes), np.int32))
         return Coded(values, codes.astype(np.int32).take(self.codes))
 
     def where(self, test: Callable[[str], object]) -> Bools:
