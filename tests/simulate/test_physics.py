@@ -31,7 +31,8 @@ def one_home_on(spec, p_kw, q_kvar):
     grid = lay_out_grid(spec, np.random.default_rng(1))
     switch = np.zeros((2, len(grid.channels)))
     switch[1, 0] = 1
-    supply = Supply(np.ones((2, 1)), np.array([], dtype=int), np.zeros((2, 0, 3)), np.zeros((2, 0, 3)))
+    nothing = np.zeros((2, 0, 3))
+    supply = Supply(np.ones((2, 1)), np.array([], dtype=int), nothing, nothing, np.zeros((2, 0), bool))
     flow = solve_flow(grid, Demand(p_kw * switch, q_kvar * switch), supply)
     return grid, flow.points.assign(idle_v=flow.voltage_v[0], loaded_v=flow.voltage_v[1], p_kw=flow.p_kw[1])
 
@@ -46,6 +47,38 @@ def test_drop_and_loss_follow_the_true_loop_impedance(spec, p_kw, q_kvar):
     current_a = 1000 * complex(p_kw, -q_kvar) / home.loaded_v
     assert head.loaded_v == pytest.approx(abs(home.loaded_v + loop_ohm * current_a), abs=0.003)
     assert head.p_kw - p_kw == pytest.approx(abs(current_a) ** 2 * loop_ohm.real / 1000, abs=0.001)
+
+
+def test_unequal_mains_give_each_phase_its_own_loop_reactance():
+    """In a row A, B, C, N, the loop of A is three times as wide as that of C: X differs by 2 f μ0 ln 3 a kilometre."""
+    spec = replace(EXACT, transformers=1, homes=(1, 1), days=0.01, trunk_m=(500, 500), unequal_mains=True)
+    towns = [simulate_town(spec, rephased={"M01": phase}) for phase in "AC"]
+    assert towns[0].truth.loop_x_ohm[0] - towns[1].truth.loop_x_ohm[0] == pytest.approx(0.069, abs=1e-4)
+    for town in towns:
+        true, at_home = town.truth.iloc[0], town.readings.query("meter == 'M01'").iloc[0]
+        head = town.readings[town.readings.channel == {"A": "L1", "C": "L3"}[true.phase]].iloc[0]
+        drop_v = complex(true.loop_r_ohm, true.loop_x_ohm) * complex(at_home.p_kw, -at_home.q_kvar) / at_home.voltage
+        assert head.voltage == pytest.approx(abs(at_home.voltage + 1000 * drop_v), abs=0.004)
+
+
+@pytest.mark.parametrize("unequal", [False, True])
+def test_only_unequal_mv_lines_unbalance_a_balanced_load(unequal):
+    """A balanced current I lifts each phase by (√3 / 2) f μ0 I ln(d to the next phase / d to the one before) a km."""
+    spec = replace(POLES, transformers=1, three_phase_transformers=1, mv_span_m=(2000, 2000), unequal_mv_lines=unequal)
+    grid = lay_out_grid(spec, np.random.default_rng(1))
+    idle, load_kw = np.zeros((1, len(grid.channels))), np.full((1, 1, 3), 400.0)
+    supply = Supply(np.ones((1, 1)), grid.nodes_of("mv"), load_kw, 0 * load_kw, np.zeros((1, 0), bool))
+    head_v = solve_flow(grid, Demand(idle, idle), supply).voltage_v[0, -3:]
+    mv_v = 10_000 / np.sqrt(3)
+    lift_v = 2 * np.sqrt(3) / 2 * 0.0628 * 400e3 / mv_v * np.log([0.75 / 2.1, 1.35 / 0.75, 2.1 / 1.35])
+    np.testing.assert_allclose(head_v - head_v.mean(), unequal * lift_v * 230 / mv_v, atol=0.02)
+
+
+def test_business_load_passes_the_head_but_is_no_loss():
+    plain, busy = (simulate_town(replace(EXACT, business_load_share=share)) for share in (0, 0.2))
+    added_kw = (busy.readings.p_kw - plain.readings.p_kw).sum() / EXACT.intervals
+    assert added_kw == pytest.approx(0.2 * busy.grid.transformers.rated_kva.sum(), rel=0.15)
+    np.testing.assert_allclose(busy.losses.loss_kwh, plain.losses.loss_kwh, rtol=0.08)
 
 
 def test_the_neutral_lifts_the_other_phases_of_a_feeder():

@@ -109,6 +109,14 @@ def test_preset_sizes(spec, channels):
         {"three_phase_share": 0.5, "pole_transformers": True},
         {"span_m": (0, 10)},
         {"mv_feeders": 3},
+        {"substations": 2},
+        {"small_mv_feeders": 1, "mv_feeders": 2},
+        {"laterals": 1},
+        {"laterals": 3, "pole_transformers": True, "three_phase_share": 0},
+        {"three_phase_transformers": 3, "pole_transformers": True},
+        {"wrong_laterals": 1},
+        {"regulator_band_percent": 0.5},
+        {"street_meters": (5, 2)},
         {"days": 0.001},
         {"days": float("nan")},
         {"interval_minutes": 7},
@@ -124,6 +132,13 @@ def test_preset_sizes(spec, channels):
 def test_a_bad_spec_names_its_field(change):
     with pytest.raises(InputError, match=f"TownSpec.{next(iter(change))} must be"):
         replace(SMALL, **change)
+
+
+@pytest.mark.parametrize(("homes", "on_poles"), [(1, True), (20, True), (200, False)])
+def test_the_smallest_and_largest_transformers(homes, on_poles):
+    town = simulate_town(replace(AMERICAN if on_poles else SMALL, transformers=3, homes=(homes, homes), days=0.05))
+    assert town.truth.groupby("transformer").meter.nunique().tolist() == [homes] * 3
+    assert town.readings.voltage.between(215, 253).all()
 
 
 def test_a_bad_seed_is_refused():

@@ -6,7 +6,21 @@ from voltprint.simulate.grid import Grid
 from voltprint.simulate.mv.feeder import SimulatedFeeder, simulate_feeder
 from voltprint.simulate.mv.presets import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS
 from voltprint.simulate.mv.spec import FeederSpec
-from voltprint.simulate.presets import AMERICAN, BLIND, DEMO, MOVES, PAPER_COMPACT, PAPER_LONG, ROUGH, RURAL, SPARSE
+from voltprint.simulate.presets import (
+    AMERICAN,
+    BLIND,
+    DEMO,
+    FEEDERS,
+    LATERALS,
+    MOVES,
+    ONE_HOME,
+    PAPER_COMPACT,
+    PAPER_LONG,
+    ROUGH,
+    RURAL,
+    SCATTERED,
+    SPARSE,
+)
 from voltprint.simulate.spec import TownSpec
 from voltprint.simulate.town import Town, simulate_town
 
@@ -14,15 +28,19 @@ __all__ = [
     "AMERICAN",
     "BLIND",
     "DEMO",
+    "FEEDERS",
+    "LATERALS",
     "MOVES",
     "MV_DEMO",
     "MV_FEEDER",
     "MV_PAPER",
     "MV_SEASONS",
+    "ONE_HOME",
     "PAPER_COMPACT",
     "PAPER_LONG",
     "ROUGH",
     "RURAL",
+    "SCATTERED",
     "SPARSE",
     "Changes",
     "Faults",

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voltprint.simulate.draws import uneven_split
 from voltprint.simulate.spec import TownSpec
 
-MV_OHM_PER_KM = 0.25 + 0.2j
+MV_OHM_PER_KM = {"mv": 0.25 + 0.2j, "lateral": 0.9 + 0.4j}  # of one conductor, by the kind of node
 SERVICE_X_OHM_PER_KM = 0.09
 # Homes downstream from which a size is laid, and the Ω/km of its phase and neutral: 240, 150, 95, 50 mm² aluminium.
 MAIN_SIZES = ((25, 0.125, 0.206), (10, 0.206, 0.32), (4, 0.32, 0.32), (0, 0.641, 0.641))
 HOMES_PER_JUNCTION = 2.5
 BRANCH_CHANCE = 0.25
+MAIN_EVENNESS = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Node:
     neutral_x_ohm: float = 0.0
     loop_r_ohm: float = 0.0
     loop_x_ohm: float = 0.0
+    geometry: str = ""
+    capacitor_kvar: float = 0.0
 
 
 class Tree:
@@ -44,17 +48,17 @@ class Tree:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
-    def add_mv_line(self, parent: int, length_m: float) -> int:
-        z_ohm = MV_OHM_PER_KM * length_m / 1000
-        return self.add(Node(parent, "mv", "", "", length_m, z_ohm.real, z_ohm.imag, z_ohm.real, z_ohm.imag))
+    def add_mv_line(self, parent: int, kind: str, length_m: float) -> int:
+        z_ohm = MV_OHM_PER_KM[kind] * length_m / 1000
+        ohms = (z_ohm.real, z_ohm.imag, z_ohm.real, z_ohm.imag)
+        geometry = "crossarm" if kind == "mv" and self._spec.unequal_mv_lines else ""
+        return self.add(Node(parent, kind, "", "", length_m, *ohms, geometry=geometry))
 
     def add_homes(self, terminals: int, homes: int) -> list[int]:
         """Connect homes to a transformer's LV terminals, over mains or by a service cable of their own."""
         direct = int(self._rng.binomial(homes, self._spec.direct_service_share))
         mains = math.ceil((homes - direct) / self._spec.homes_per_feeder)
-        sizes: list[int] = []
-        if mains:
-            sizes = (1 + self._rng.multinomial(homes - direct - mains, self._rng.dirichlet([8] * mains))).tolist()
+        sizes = uneven_split(self._rng, homes - direct, mains, MAIN_EVENNESS) if mains else []
         names = (f"{self.nodes[terminals].transformer}-F{number + 1}" for number in range(mains + direct))
         services = [node for size in sizes for node in self._add_main(terminals, next(names), size)]
         return services + [self._add_service(terminals, name) for name in names]
@@ -94,4 +98,5 @@ class Tree:
         phase, neutral = phase_ohm_per_km * length_m / 1000, neutral_ohm_per_km * length_m / 1000
         loop = complex(above.loop_r_ohm, above.loop_x_ohm) + phase + neutral
         ohms = (phase.real, phase.imag, neutral.real, neutral.imag, loop.real, loop.imag)
-        return self.add(Node(parent, kind, above.transformer, feeder, length_m, *ohms))
+        geometry = "flat" if kind == "main" and self._spec.unequal_mains else ""
+        return self.add(Node(parent, kind, above.transformer, feeder, length_m, *ohms, geometry=geometry))

@@ -31,7 +31,7 @@ class CheckedSpec:
             self._require(name, is_count(value), "a whole number, 0 or more")
         elif kind is bool:
             self._require(name, isinstance(value, bool), "True or False")
-        elif kind == tuple[int, int]:
+        elif kind == tuple[int, int] or (kind == tuple[int, int] | None and value is not None):
             self._require(name, _is_range(value, is_count), "whole numbers (low, high) with 0 < low <= high")
         elif kind == tuple[float, float]:
             self._require(name, _is_range(value, _is_amount), "(low, high) with 0 < low <= high")

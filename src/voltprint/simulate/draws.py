@@ -26,6 +26,11 @@ def pick_count(rng: np.random.Generator, names: list[str], count: int, field: st
     return [names[i] for i in rng.permutation(len(names))[:count]]
 
 
+def uneven_split(rng: np.random.Generator, total: int, parts: int, evenness: float) -> list[int]:
+    """`parts` sizes of at least 1 that sum to `total`. Their spread, relative to their mean, is about 1/√evenness."""
+    return (1 + rng.multinomial(total - parts, rng.dirichlet([evenness] * parts))).tolist()
+
+
 def partway(rng: np.random.Generator, intervals: int) -> int:
     """An interval in the middle 60% of the record, and never the first."""
     return max(1, int(intervals * rng.uniform(0.2, 0.8)))

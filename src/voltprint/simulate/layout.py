@@ -7,27 +7,28 @@ from voltprint.data.arrays import Ints
 from voltprint.simulate.cables import Node, Tree
 from voltprint.simulate.draws import numbered, pick_share
 from voltprint.simulate.grid import PHASES, TAP_STEP_PERCENT, TERMINALS, Grid
+from voltprint.simulate.mv_network import Site, lay_mv_feeders
 from voltprint.simulate.spec import TownSpec
 
 THREE_PHASE_KVA = (25, 50, 100, 160, 250, 400, 630, 1000, 1600, 2500)
 POLE_KVA = (10, 15, 25, 37.5, 50, 75, 100, 167)
-MV_BRANCH_CHANCE = 0.2
 
 
 def lay_out_grid(spec: TownSpec, rng: np.random.Generator) -> Grid:
     """Draw the true network."""
     tree = Tree(spec, rng)
     transformers, channels = [], []
-    sites = _lay_mv_feeders(tree, spec, rng)
-    pole_phases = rng.permutation(np.resize(PHASES, spec.transformers))
+    sites = lay_mv_feeders(tree, spec, rng)
+    unit_phases = _transformer_phases(spec, sites, rng)
     for i, (name, homes) in enumerate(zip(numbered("T", spec.transformers), _home_counts(spec, rng), strict=True)):
-        mv_node, position_m = sites[i]
-        lv_node = tree.add(Node(mv_node, "terminals", name))
-        phase = str(pole_phases[i]) if spec.pole_transformers else "ABC"
+        site, phase = sites[i], unit_phases[i]
+        lv_node = tree.add(Node(site.node, "terminals", name))
         transformers.append(
-            {"transformer": name, "mv_node": mv_node, "lv_node": lv_node, "phase": phase}
-            | _nameplate(spec, homes, rng)
-            | {"x_m": position_m.real, "y_m": position_m.imag}
+            {"transformer": name, "mv_node": site.node, "lv_node": lv_node, "phase": phase}
+            | _nameplate(spec, homes, phase != "ABC", rng)
+            | {"x_m": site.position_m.real, "y_m": site.position_m.imag}
+            | {"vector_group": "YNyn0" if spec.pole_transformers else "Dyn11"}
+            | {column: getattr(site, column) for column in ("substation", "mv_feeder", "zone", "lateral")}
         )
         for node, phases in zip(tree.add_homes(lv_node, homes), _wiring(spec, i, homes, phase, rng), strict=True):
             terminals = TERMINALS if len(phases) == 3 else ("",)
@@ -40,19 +41,12 @@ def lay_out_grid(spec: TownSpec, rng: np.random.Generator) -> Grid:
     )
 
 
-def _lay_mv_feeders(tree: Tree, spec: TownSpec, rng: np.random.Generator) -> list[tuple[int, complex]]:
-    """Each transformer's MV node and position, in random order so that its name says nothing about its place."""
-    sites = []
-    for feeder, members in enumerate(np.array_split(np.arange(spec.transformers), spec.mv_feeders)):
-        laid = [(tree.add(Node(-1, "source")), 0j)]
-        for _ in members:
-            branches = len(laid) > 1 and rng.random() < MV_BRANCH_CHANCE
-            parent, position_m = laid[rng.integers(1, len(laid)) if branches else -1]
-            length_m = rng.uniform(*spec.mv_span_m)
-            heading = 2 * np.pi * feeder / spec.mv_feeders + rng.normal(0, 0.8)
-            laid.append((tree.add_mv_line(parent, length_m), position_m + length_m * np.exp(1j * heading)))
-        sites += laid[1:]
-    return [sites[i] for i in rng.permutation(len(sites))]
+def _transformer_phases(spec: TownSpec, sites: list[Site], rng: np.random.Generator) -> list[str]:
+    """A pole transformer has its lateral's phase, or any on a trunk. Three-phase units stand on a trunk."""
+    drawn = rng.permutation(np.resize(PHASES, len(sites)))
+    on_trunk = [i for i, site in enumerate(sites) if not site.lateral]
+    three_phase = set(on_trunk[: spec.three_phase_transformers] if spec.pole_transformers else on_trunk)
+    return ["ABC" if i in three_phase else site.phase or str(drawn[i]) for i, site in enumerate(sites)]
 
 
 def _home_counts(spec: TownSpec, rng: np.random.Generator) -> Ints:
@@ -64,14 +58,14 @@ def _home_counts(spec: TownSpec, rng: np.random.Generator) -> Ints:
     return np.clip((low * ((high + 1) / low) ** quantile).astype(int), low, high)
 
 
-def _nameplate(spec: TownSpec, homes: int, rng: np.random.Generator) -> dict[str, float]:
+def _nameplate(spec: TownSpec, homes: int, on_pole: bool, rng: np.random.Generator) -> dict[str, float]:
     """The smallest standard size that carries the homes' coincident peak with a margin."""
     needed_kva = spec.demand_scale * (0.8 * homes + 4 * np.sqrt(homes)) * rng.uniform(*spec.rating_margin)
-    sizes = POLE_KVA if spec.pole_transformers else THREE_PHASE_KVA
+    sizes = POLE_KVA if on_pole else THREE_PHASE_KVA
     tap_steps = rng.choice([-1, 1], p=[0.35, 0.65]) if rng.random() < spec.off_nominal_tap_share else 0
     return {
         "rated_kva": float(next((size for size in sizes if size >= needed_kva), sizes[-1])),
-        "uk_percent": rng.uniform(1.8, 2.6) if spec.pole_transformers else rng.uniform(3.8, 4.4),
+        "uk_percent": rng.uniform(1.8, 2.6) if on_pole else rng.uniform(3.8, 4.4),
         "ukr_percent": rng.uniform(1.0, 1.6),
         "tap_percent": TAP_STEP_PERCENT * tap_steps,
     }

@@ -7,11 +7,13 @@ from voltprint.simulate.changes.stages import Stages, stage_steps
 from voltprint.simulate.clock import energy_kwh
 from voltprint.simulate.power_flow import Flow, list_points
 from voltprint.simulate.spec import TownSpec
+from voltprint.simulate.supply import Supply
 
 
-def losses_table(spec: TownSpec, stages: Stages, flow: Flow) -> pd.DataFrame:
-    """What leaves each transformer's terminals and reaches no home. `flow` holds every point, metered or not."""
-    parts = []
+def losses_table(spec: TownSpec, stages: Stages, flow: Flow, supply: Supply) -> pd.DataFrame:
+    """What leaves each transformer's terminals and reaches no load. `flow` holds every point, metered or not."""
+    others = stages[0].nodes.loc[supply.other_nodes, ["transformer"]]
+    parts = [others.assign(loss_kwh=-energy_kwh(supply.other_kw.sum(axis=2))).query("transformer != ''")]
     for grid, steps in stage_steps(spec, stages):
         points = list_points(grid)
         sign = np.where(points["role"] == "head", 1, -1)

@@ -6,6 +6,7 @@ import pandas as pd
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.simulate.clock import STEP_MINUTES
 from voltprint.simulate.draws import pick_share
+from voltprint.simulate.grid import Grid
 from voltprint.simulate.meter_errors import gains, gaps, rounded
 from voltprint.simulate.power_flow import Flow
 from voltprint.simulate.spec import TownSpec
@@ -13,13 +14,24 @@ from voltprint.simulate.spec import TownSpec
 POWER_DECIMALS = 3
 
 
-def install_meters(spec: TownSpec, points: pd.DataFrame, rng: np.random.Generator) -> Bools:
+def install_meters(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random.Generator) -> Bools:
     """Mark the points with a reporting meter. At least one home always reports."""
     meters = points.drop_duplicates("meter")
     homes, heads = (meters.loc[meters["role"] == role, "meter"] for role in ("customer", "head"))
+    if spec.street_meters is not None:
+        homes = _streets(spec.street_meters, meters.loc[homes.index].join(grid.nodes["feeder"], on="node"), rng)
     reporting = homes[pick_share(rng, len(homes), max(spec.reporting_share, 1 / len(homes)))]
     installed = heads[pick_share(rng, len(heads), spec.head_share)]
     return points["meter"].isin([*reporting, *installed]).to_numpy()
+
+
+def _streets(sizes: tuple[int, int], homes: pd.DataFrame, rng: np.random.Generator) -> pd.Series:
+    """The meters of one street on each transformer: some of the homes on its LV feeder with the most."""
+    streets = []
+    for _, own in homes.groupby("transformer"):
+        street = own.loc[own["feeder"] == own["feeder"].mode()[0], "meter"]
+        streets.append(street.iloc[rng.permutation(len(street))[: rng.integers(*sizes, endpoint=True)]])
+    return pd.concat(streets)
 
 
 def read_meters(spec: TownSpec, flow: Flow, rng: np.random.Generator, interval_minutes: int = 0) -> pd.DataFrame:

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from power_grid_model import CalculationMethod, ComponentType, PowerGridModel
-from power_grid_model.errors import PowerGridBatchError  # type: ignore[attr-defined]
+from power_grid_model.errors import PowerGridError  # type: ignore[attr-defined]
 
-from voltprint.data.arrays import Bools, Floats
+from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.data.errors import InputError
 from voltprint.simulate.clock import STEPS_PER_DAY
 from voltprint.simulate.demand import Demand
 from voltprint.simulate.grid import PHASES, TERMINALS, Grid, phase_numbers
-from voltprint.simulate.model import build_model
+from voltprint.simulate.model import build_model, regulator_ids
 from voltprint.simulate.supply import Supply
+from voltprint.simulate.voltage_control import Regulators
 
 TOLERANCE_PU = 1e-5
 BATCH_STEPS = 2 * STEPS_PER_DAY  # bounds the solver's memory
+TAP_ROUNDS = 12  # bounds the power flows in one step, should relays hunt
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +45,11 @@ def list_points(grid: Grid) -> pd.DataFrame:
     return pd.concat([grid.channels.assign(role="customer"), _head_points(grid)], ignore_index=True)
 
 
-def solve_flow(grid: Grid, demand: Demand, supply: Supply) -> Flow:
-    """Phase-to-neutral voltage and power at every home and at every transformer's LV terminals."""
+def solve_flow(grid: Grid, demand: Demand, supply: Supply, regulators: Regulators | None = None) -> Flow:
+    """Phase-to-neutral voltage and power at every home and at every transformer's LV terminals.
+
+    The `regulators` carry on from the taps that they hold. Without them, every regulator stays on its neutral tap.
+    """
     points = list_points(grid)
     heads = points[points["role"] == "head"]
     point_node, point_phase = points["node"].to_numpy(), phase_numbers(points["phase"])
@@ -63,9 +68,19 @@ def solve_flow(grid: Grid, demand: Demand, supply: Supply) -> Flow:
     voltage_v, head_kw, head_kvar = [], [], []
     for start in range(0, len(demand.p_kw), BATCH_STEPS):
         batch = slice(start, start + BATCH_STEPS)
-        p_w = loads(demand.p_kw[batch], supply.other_kw[batch])
-        q_var = loads(demand.q_kvar[batch], supply.other_kvar[batch])
-        result = _solve(model, supply.source_pu[batch], p_w, q_var)
+        update: dict[ComponentType, Any] = {
+            ComponentType.source: {"u_ref": np.ascontiguousarray(supply.source_pu[batch])},
+            ComponentType.asym_load: {
+                "p_specified": loads(demand.p_kw[batch], supply.other_kw[batch]),
+                "q_specified": loads(demand.q_kvar[batch], supply.other_kvar[batch]),
+            },
+        }
+        if len(grid.capacitor_nodes):
+            update[ComponentType.shunt] = {"status": supply.capacitors_closed[batch].astype(np.int8)}
+        if regulators and len(regulators.nodes):
+            result = _solve_in_turn(model, update, regulators, regulator_ids(grid))
+        else:
+            result = _solve(model, update)
         voltage_v.append(result[ComponentType.node]["u"][:, point_node, point_phase])
         head_kw.append(result[ComponentType.transformer]["p_to"][:, head_unit, head_phase] / -1000)
         head_kvar.append(result[ComponentType.transformer]["q_to"][:, head_unit, head_phase] / -1000)
@@ -87,11 +102,29 @@ def _head_points(grid: Grid) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["meter", "channel", "role", "transformer", "phase", "node"])
 
 
-def _solve(model: PowerGridModel, source_pu: Floats, p_w: Floats, q_var: Floats) -> Any:
-    update: Any = {
-        ComponentType.source: {"u_ref": np.ascontiguousarray(source_pu)},
-        ComponentType.asym_load: {"p_specified": p_w, "q_specified": q_var},
-    }
+def _solve_in_turn(model: PowerGridModel, update: Any, regulators: Regulators, ids: Ints) -> Any:
+    """As `_solve`, but one step after another, each solved again until the regulators have come to rest."""
+
+    def set_taps() -> None:
+        model.update(update_data={ComponentType.transformer: {"id": ids, "tap_pos": regulators.taps.ravel()}})
+
+    set_taps()
+    results = []
+    for step in range(len(update[ComponentType.source]["u_ref"])):
+        model.update(update_data={kind: {name: table[step] for name, table in update[kind].items()} for kind in update})
+        result = _solve(model)
+        for _ in range(TAP_ROUNDS):
+            if not regulators.react(result[ComponentType.node]["u"]):
+                break
+            set_taps()
+            result = _solve(model)
+        regulators.end_step()
+        results.append(result)
+    return {kind: {name: np.stack([r[kind][name] for r in results]) for name in result[kind]} for kind in result}
+
+
+def _solve(model: PowerGridModel, update: Any = None) -> Any:
+    """Solve each step of `update`, or without one, the model as it stands."""
     try:
         return model.calculate_power_flow(
             symmetric=False,
@@ -101,7 +134,7 @@ def _solve(model: PowerGridModel, source_pu: Floats, p_w: Floats, q_var: Floats)
             update_data=update,
             output_component_types={ComponentType.node: ["u"], ComponentType.transformer: ["p_to", "q_to"]},
         )
-    except PowerGridBatchError as error:
+    except PowerGridError as error:
         raise InputError(
             "The simulated grid cannot carry its load: shorten its cables, or lower its homes or demand_scale"
         ) from error

@@ -113,3 +113,57 @@ MOVES = TownSpec(
 )
 
 BLIND = TownSpec(transformers=7, homes=(2, 100), days=7, head_share=0.0, has_records=False)
+
+# A supply as noisy as one utility measured. The differenced mean voltages of two transformers correlate at about 0.45
+# across substations, 0.6 within one and 0.85 on one MV feeder, and a 15-minute reading steps by about 2 V.
+FEEDERS = TownSpec(
+    transformers=20,
+    homes=(2, 110),
+    substations=3,
+    mv_feeders=8,
+    small_mv_feeders=3,
+    source_set_point_pu=1.025,
+    source_wander_percent=1.05,
+    substation_wander_percent=0.48,
+    mv_feeder_wander_percent=0.65,
+    business_load_share=0.15,
+    days=7,
+    head_share=0.0,
+)
+
+SCATTERED = replace(
+    FEEDERS,
+    transformers=16,
+    homes=(15, 45),
+    three_phase_share=0.8,
+    street_meters=(2, 12),
+    snapshot_share=0.6,
+    has_phase_records=False,
+    wrong_transformer_share=0.1,
+    business_load_share=0.12,
+)
+
+LATERALS = replace(
+    AMERICAN,
+    transformers=92,
+    homes=(1, 20),
+    three_phase_transformers=4,
+    three_phase_share=0.4,
+    laterals=12,
+    regulators=2,
+    capacitors=2,
+    mv_span_m=(300.0, 900.0),
+    unequal_mv_lines=True,
+    days=7,
+)
+
+ONE_HOME = replace(
+    LATERALS,
+    transformers=290,
+    homes=(1, 2),
+    three_phase_share=0.6,
+    direct_service_share=1.0,
+    laterals=20,
+    lateral_share=0.9,
+    lateral_span_m=(60.0, 250.0),
+)

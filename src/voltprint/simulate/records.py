@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.data.arrays import Ints, Texts
-from voltprint.simulate.draws import pick_share
+from voltprint.simulate.draws import pick_count, pick_share
 from voltprint.simulate.grid import PHASES, Grid, phase_numbers
 from voltprint.simulate.spec import TownSpec
 
@@ -35,8 +35,18 @@ def write_records(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.rand
         wrong, shift = _wrong_poles(true_transformer[single].drop(blank), len(wrong), rng)
     shifted = phase_numbers(records.loc[wrong, "phase"]) + shift
     records.loc[wrong, "phase"] = np.array(PHASES)[shifted % 3]
-    records.loc[blank, "phase"] = ""
+    for lateral, phase in _wrong_laterals(spec, grid, rng).items():
+        units = grid.transformers.loc[grid.transformers["lateral"] == lateral, "transformer"]
+        records.loc[is_home & true_transformer.isin(units), "phase"] = phase
+    records.loc[blank if spec.has_phase_records else homes, "phase"] = ""
     return records
+
+
+def _wrong_laterals(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> dict[str, str]:
+    """The laterals that are misbooked whole, each with the phase that it is booked on."""
+    true = grid.transformers.query("lateral != ''").groupby("lateral")["phase"].first()
+    names = pick_count(rng, list(true.index), spec.wrong_laterals, "TownSpec.wrong_laterals", "laterals")
+    return {name: PHASES[(PHASES.index(true[name]) + rng.integers(1, 3)) % 3] for name in names}
 
 
 def _wrong_poles(transformer: pd.Series, count: int, rng: np.random.Generator) -> tuple[Ints, Ints]:

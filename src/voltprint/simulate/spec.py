@@ -11,6 +11,7 @@ from voltprint.simulate.changes.spec import Changes
 from voltprint.simulate.checks import CheckedSpec, Count, is_count, is_tuple
 from voltprint.simulate.clock import START, STEP_MINUTES, whole_intervals
 from voltprint.simulate.faults.spec import Faults
+from voltprint.simulate.grid import REGULATOR_STEP_PU
 from voltprint.simulate.local_time import is_time_zone, wall_clock
 
 
@@ -26,6 +27,7 @@ class TownSpec(CheckedSpec):
     homes: tuple[int, int] = (10, 50)
     homes_by_phase: tuple[tuple[int, int, int], ...] | None = None
     pole_transformers: bool = False
+    three_phase_transformers: Count = 0
     three_phase_share: float = 0.1
     nominal_v: float = 230.0
     rating_margin: tuple[float, float] = (1.5, 3.5)
@@ -39,20 +41,37 @@ class TownSpec(CheckedSpec):
     service_m: tuple[float, float] = (5.0, 40.0)
     service_r_ohm_per_km: float = 1.15
     main_x_ohm_per_km: float = 0.1
+    unequal_mains: bool = False
 
-    # The MV side. Wander is a standard deviation: one part is shared, the other is each MV feeder's own.
+    # The MV side. Wander is a standard deviation: one part is shared, one each substation's, one each MV feeder's.
+    substations: int = 1
     mv_feeders: int = 1
+    small_mv_feeders: Count = 0
     mv_span_m: tuple[float, float] = (200.0, 700.0)
+    unequal_mv_lines: bool = False
     source_set_point_pu: float = 1.035
     source_wander_percent: float = 0.43
+    substation_wander_percent: float = 0.0
     mv_feeder_wander_percent: float = 0.1
     mv_unbalance_kw: float = 20.0
     tap_steps_per_day: float = 2.0
 
-    # Demand. `demand_scale` multiplies every appliance's power.
+    # Single-phase laterals, which carry `lateral_share` of the pole transformers between them.
+    laterals: Count = 0
+    lateral_share: float = 0.8
+    lateral_span_m: tuple[float, float] = (100.0, 400.0)
+
+    # Voltage control on each MV feeder. The band is the whole width of a regulator's dead band.
+    regulators: Count = 0
+    regulator_band_percent: float = 2.0
+    capacitors: Count = 0
+    capacitor_kvar: float = 450.0
+
+    # Demand. `demand_scale` multiplies every appliance's power. Business load is a share of a transformer's rating.
     demand_scale: float = 1.0
     pv_share: float = 0.15
     ev_share: float = 0.06
+    business_load_share: float = 0.0
 
     # Meters. Gain error and noise are standard deviations, and a resolution of 0 means no rounding.
     start: date = START
@@ -61,6 +80,7 @@ class TownSpec(CheckedSpec):
     interval_minutes: int = 15
     head_share: float = 1.0
     reporting_share: float = 1.0
+    street_meters: tuple[int, int] | None = None
     reports_power: bool = False
     snapshot_share: float = 0.0
     gain_error_percent: float = 0.2
@@ -70,9 +90,11 @@ class TownSpec(CheckedSpec):
 
     # Records.
     has_records: bool = True
+    has_phase_records: bool = True
     wrong_transformer_share: float = 0.05
     wrong_phase_share: float = 0.1
     blank_phase_share: float = 0.05
+    wrong_laterals: Count = 0
     unrecorded_transformers: Count = 0
     unrecorded_blank_share: float = 0.5
 
@@ -104,16 +126,42 @@ class TownSpec(CheckedSpec):
                 f"three counts, not all 0, for each of the {self.transformers} transformers",
             )
             self._require("homes_by_phase", not self.pole_transformers, "None with pole transformers")
-        if self.pole_transformers or self.homes_by_phase is not None:
+        if (self.pole_transformers and not self.three_phase_transformers) or self.homes_by_phase is not None:
             self._require(
-                "three_phase_share", self.three_phase_share == 0, "0 with pole transformers or homes_by_phase"
+                "three_phase_share", self.three_phase_share == 0, "0 with only pole transformers, or homes_by_phase"
             )
         self._require(
             "unrecorded_transformers", self.unrecorded_transformers < self.transformers, "fewer than the transformers"
         )
         self._require("start", type(self.start) is date, "a datetime.date")
+        self._check_mv_side()
         self._check_faults()
         self._check_changes()
+
+    def _check_mv_side(self) -> None:
+        self._require("substations", self.substations <= self.mv_feeders, "at most mv_feeders")
+        self._require("small_mv_feeders", self.small_mv_feeders < self.mv_feeders, "fewer than mv_feeders")
+        for name in ("laterals", "three_phase_transformers"):
+            self._require(name, self.pole_transformers or not getattr(self, name), "0 without pole transformers")
+        on_laterals, on_small = self.lateral_transformers, sum(self.small_feeder_sizes)
+        on_trunks = self.transformers - on_laterals
+        self._require("laterals", self.laterals <= on_laterals, f"at most the {on_laterals} transformers on laterals")
+        self._require("wrong_laterals", self.wrong_laterals <= self.laterals, "at most laterals")
+        self._require(
+            "three_phase_transformers",
+            self.three_phase_transformers <= on_trunks,
+            f"at most the {on_trunks} transformers on trunks",
+        )
+        takeoffs = on_trunks + self.laterals - on_small
+        self._require(
+            "small_mv_feeders" if on_small else "mv_feeders",
+            on_small <= on_trunks and takeoffs >= self.mv_feeders - self.small_mv_feeders,
+            "few enough to leave every MV feeder a transformer or a lateral",
+        )
+        step_percent = 100 * REGULATOR_STEP_PU
+        self._require(
+            "regulator_band_percent", self.regulator_band_percent > step_percent, f"above one step of {step_percent}"
+        )
 
     def _check_faults(self) -> None:
         self._require("faults", isinstance(self.faults, Faults), "a Faults")
@@ -137,6 +185,21 @@ class TownSpec(CheckedSpec):
         )
         if changes.transformer_moves or changes.feeder_transfers:
             self._require("transformers", self.transformers > 1, "at least 2 for a move between them")
+
+    @property
+    def substation_of(self) -> list[int]:
+        """Each MV feeder's substation, by number."""
+        return [feeder % self.substations for feeder in range(self.mv_feeders)]
+
+    @property
+    def small_feeder_sizes(self) -> list[int]:
+        """The transformers on each small MV feeder: two and one in turn."""
+        return [2 - feeder % 2 for feeder in range(self.small_mv_feeders)]
+
+    @property
+    def lateral_transformers(self) -> int:
+        """The number of transformers on all the laterals."""
+        return round(self.lateral_share * self.transformers) if self.laterals else 0
 
     @property
     def start_time(self) -> np.datetime64:

@@ -26,6 +26,7 @@ from voltprint.simulate.supply import draw_supply
 from voltprint.simulate.thefts import choose_thefts, hide_stolen_power
 from voltprint.simulate.truth import changes_table, trace_connections, truth_table
 from voltprint.simulate.unrecorded import choose_unrecorded, erase_transformers
+from voltprint.simulate.voltage_control import Regulators, controls_table
 
 _DEFAULT_SPEC = TownSpec()
 
@@ -44,6 +45,8 @@ class Town:
     losses: `transformer` and `loss_kwh`, the losses in its LV cables over the record.
     thefts: `meter`, `transformer` and `stolen_kwh`, the net energy that the meter did not record.
     joints: `meter`, `extra_ohm` and `since`, the first timestamp after it loosened; NaT if it was always bad.
+    controls: `kind` (regulator or capacitor), `node`, `phase`, `timestamp`, and the `position` at that time: a
+        regulator's tap, or 1 for a closed bank.
     """
 
     readings: pd.DataFrame
@@ -55,6 +58,7 @@ class Town:
     losses: pd.DataFrame
     thefts: pd.DataFrame
     joints: pd.DataFrame
+    controls: pd.DataFrame
 
 
 def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mapping[str, str] = {}) -> Town:
@@ -67,7 +71,7 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     for_unrecorded, for_changes, for_faults, for_joints, for_thefts = others
     grid = rephase(lay_out_grid(spec, for_grid), rephased)
     points = list_points(grid)
-    metered = install_meters(spec, points, for_rollout)
+    metered = install_meters(spec, grid, points, for_rollout)
     unrecorded = choose_unrecorded(spec, points[metered], for_unrecorded)
     metered = metered & ~((points["role"] == "head") & points["transformer"].isin(unrecorded)).to_numpy()
 
@@ -76,8 +80,10 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     stages = list_stages(grid, events)
     new_pv = {e.subject: e.interval * spec.steps_per_interval for e in events if e.kind == Change.NEW_PV}
     demand = draw_demand(spec, grid, for_demand, new_pv)
-    flow = solve_stages(spec, stages, demand, draw_supply(spec, grid, for_supply))
-    losses = losses_table(spec, stages, flow)
+    supply, regulators = draw_supply(spec, grid, for_supply), Regulators(spec, grid)
+    flow = solve_stages(spec, stages, demand, supply, regulators)
+    controls = controls_table(spec, grid, regulators, supply.capacitors_closed)
+    losses = losses_table(spec, stages, flow, supply)
     flow = flow.at(metered)
     thefts = choose_thefts(spec, flow, homes_touched(grid, events), for_thefts)
     flow = hide_stolen_power(spec, flow, thefts)
@@ -88,7 +94,8 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     if records is not None and unrecorded:
         records = erase_transformers(spec, grid, records, unrecorded, for_unrecorded)
     truth, joints = truth_table(connections, faults), joints_table(spec, events)
-    town = Town(readings, records, truth, stages[0], faults, changes_table(spec, changes), losses, thefts, joints)
+    changed = changes_table(spec, changes)
+    town = Town(readings, records, truth, stages[0], faults, changed, losses, thefts, joints, controls)
     if spec.faults.daylight_saving:
         _follow_daylight_saving(spec, town)
     return town
@@ -99,6 +106,6 @@ def _follow_daylight_saving(spec: TownSpec, town: Town) -> None:
     ignoring = town.readings["meter"].isin(town.faults.loc[town.faults["kind"] == Kind.DAYLIGHT_SAVING, "meter"])
     steady = town.readings["timestamp"]
     town.readings["timestamp"] = steady.where(ignoring, wall_clock(steady, spec.start, spec.time_zone))
-    for table in (town.truth, town.faults, town.changes, town.joints):
+    for table in (town.truth, town.faults, town.changes, town.joints, town.controls):
         for name in table.select_dtypes("datetime"):
             table[name] = wall_clock(table[name], spec.start, spec.time_zone)

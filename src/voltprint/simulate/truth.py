@@ -6,6 +6,8 @@ from voltprint.data.arrays import Bools
 from voltprint.data.faults import Kind
 from voltprint.simulate.changes.events import LOOP, Event
 from voltprint.simulate.changes.stages import Stages
+from voltprint.simulate.conductors import loop_spacing_x_ohm
+from voltprint.simulate.grid import phase_numbers
 from voltprint.simulate.power_flow import list_points
 from voltprint.simulate.spec import TownSpec
 
@@ -22,6 +24,7 @@ def trace_connections(spec: TownSpec, stages: Stages, metered: Bools) -> pd.Data
         changed_at[(earlier[PLACE] != latest[PLACE]).any(axis=1)] = spec.interval_end(interval)
     before = {f"{name}_before": first[name].where(changed_at.notna(), "") for name in PLACE}
     connections = latest.join(grid.nodes[["feeder", *LOOP]], on="node").assign(changed_at=changed_at, **before)
+    connections["loop_x_ohm"] += loop_spacing_x_ohm(grid, latest["node"].to_numpy(), phase_numbers(latest["phase"]))
     return connections[metered].drop(columns="node").reset_index(drop=True)
 
 

@@ -21,7 +21,10 @@ def plan_events(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random
     def pick(name: str, among: pd.Index, what: str) -> list[str]:
         return pick_count(rng, list(among), getattr(spec.changes, name), f"Changes.{name}", what)
 
-    on_mains = homes[homes["feeder"].isin(grid.nodes["feeder"].iloc[grid.nodes_of("main")])]
+    # Among pole transformers, a three-phase home stays where it is, as the next transformer may have one phase.
+    staying = homes[(homes["channel"] != "") & spec.pole_transformers]
+    tied = grid.nodes["feeder"][grid.channels.query("channel != ''")["node"]] if spec.pole_transformers else []
+    on_mains = homes[homes["feeder"].isin(set(grid.nodes["feeder"].iloc[grid.nodes_of("main")]) - set(tied))]
     feeders = on_mains.groupby("feeder")["transformer"].agg(["first", "size"])
     transferred = pick("feeder_transfers", feeders.index[feeders["size"] > 1], "mains with several reporting homes")
     events = [
@@ -35,7 +38,7 @@ def plan_events(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random
         events.append(Event(Change.PHASE_MOVE, meter, when(), to_phase=to_phase))
 
     homes = homes[~homes.index.isin([event.subject for event in events])]
-    for meter in pick("transformer_moves", homes.index, "homes"):
+    for meter in pick("transformer_moves", homes.index.drop(staying.index), "homes"):
         to_node = _junction(grid, homes["transformer"][meter], transferred, rng)
         events.append(Event(Change.TRANSFORMER_MOVE, meter, when(), to_node))
 

@@ -1,7 +1,5 @@
 """Solve a grid that changes, one unchanging stage at a time."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from voltprint.simulate.changes.events import Event, apply_event
@@ -10,6 +8,7 @@ from voltprint.simulate.grid import Grid
 from voltprint.simulate.power_flow import Flow, solve_flow
 from voltprint.simulate.spec import TownSpec
 from voltprint.simulate.supply import Supply
+from voltprint.simulate.voltage_control import Regulators
 
 Stages = dict[int, Grid]
 """The grid from each interval on, in order of time."""
@@ -28,17 +27,11 @@ def stage_steps(spec: TownSpec, stages: Stages) -> list[tuple[Grid, slice]]:
     return list(zip(stages.values(), map(slice, edges, edges[1:]), strict=True))
 
 
-def solve_stages(spec: TownSpec, stages: Stages, demand: Demand, supply: Supply) -> Flow:
+def solve_stages(spec: TownSpec, stages: Stages, demand: Demand, supply: Supply, regulators: Regulators) -> Flow:
     """The whole record's flow. Its points are those of the first stage."""
     flows = [
-        solve_flow(grid, Demand(demand.p_kw[steps], demand.q_kvar[steps]), _part(supply, steps))
+        solve_flow(grid, Demand(demand.p_kw[steps], demand.q_kvar[steps]), supply.during(steps), regulators)
         for grid, steps in stage_steps(spec, stages)
     ]
     tables = (np.vstack([getattr(flow, name) for flow in flows]) for name in ("voltage_v", "p_kw", "q_kvar"))
     return Flow(flows[0].points, *tables)
-
-
-def _part(supply: Supply, steps: slice) -> Supply:
-    return replace(
-        supply, source_pu=supply.source_pu[steps], other_kw=supply.other_kw[steps], other_kvar=supply.other_kvar[steps]
-    )
