@@ -63,14 +63,18 @@ def test_unequal_mains_give_each_phase_its_own_loop_reactance():
 
 @pytest.mark.parametrize("unequal", [False, True])
 def test_only_unequal_mv_lines_unbalance_a_balanced_load(unequal):
-    """A balanced current I lifts each phase by (√3 / 2) f μ0 I ln(d to the next phase / d to the one before) a km."""
+    """Currents I_j induce j f μ0 Σ I_j ln d_ij volts a kilometre in wire i, the neutral included."""
     spec = replace(POLES, transformers=1, three_phase_transformers=1, mv_span_m=(2000, 2000), unequal_mv_lines=unequal)
     grid = lay_out_grid(spec, np.random.default_rng(1))
     idle, load_kw = np.zeros((1, len(grid.channels))), np.full((1, 1, 3), 400.0)
     supply = Supply(np.ones((1, 1)), grid.nodes_of("mv"), load_kw, 0 * load_kw, np.zeros((1, 0), bool))
     head_v = solve_flow(grid, Demand(idle, idle), supply).voltage_v[0, -3:]
     mv_v = 10_000 / np.sqrt(3)
-    lift_v = 2 * np.sqrt(3) / 2 * 0.0628 * 400e3 / mv_v * np.log([0.75 / 2.1, 1.35 / 0.75, 2.1 / 1.35])
+    phasor = np.exp(-2j * np.pi / 3 * np.arange(3))
+    distance_m = np.array([[1, 0.75, 2.1], [0.75, 1, 1.35], [2.1, 1.35, 1], [1.697, 1.282, 1.5]])
+    induced_v = 2 * 0.0628j * np.log(distance_m) @ phasor * 400e3 / mv_v
+    lift_v = ((induced_v[:3] - induced_v[3]) / phasor).real
+    lift_v -= lift_v.mean()
     np.testing.assert_allclose(head_v - head_v.mean(), unequal * lift_v * 230 / mv_v, atol=0.02)
 
 

@@ -126,7 +126,7 @@ FEEDERS = TownSpec(
     source_wander_percent=1.05,
     substation_wander_percent=0.48,
     mv_feeder_wander_percent=0.65,
-    business_load_share=0.15,
+    business_load_share=0.135,
     days=7,
     head_share=0.0,
 )
