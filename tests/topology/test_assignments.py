@@ -6,8 +6,8 @@ from voltprint import InputError
 from voltprint.data.readings import Readings
 from voltprint.data.roster import roster
 from voltprint.io.records import read_records
+from voltprint.model.supply import Supplies
 from voltprint.topology.assignments import Names, answers, assignments, known_from
-from voltprint.topology.labels import Labels
 
 
 def channels_of(keys, records):
@@ -21,7 +21,7 @@ def channels_of(keys, records):
 def first_row(record, channel="", confidence=0.99, record_probability=0.99, transformer=0, taken=()):
     """The first meter's row, when the answer is phase A of T1 or of the given transformer."""
     channels = channels_of([("a", channel), ("b", "")], [("a", "", *record), ("b", "", "T1", "A")])
-    labels = Labels(np.array([transformer, 0]), np.zeros(2, int))
+    labels = Supplies(np.array([transformer, 0]), np.zeros(2, int))
     names = Names(channels, labels.transformer, taken)
     found = answers(channels, names, labels, np.full(2, confidence), np.full(2, record_probability))
     return assignments(channels, found.assign(evidence="")).iloc[0]

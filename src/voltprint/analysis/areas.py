@@ -9,8 +9,8 @@ from voltprint.data.circuit import Area
 from voltprint.data.faults import Kind
 from voltprint.data.readings import Readings
 from voltprint.data.records import KEY
+from voltprint.model.supply import PHASES
 from voltprint.topology.findings import Findings
-from voltprint.topology.labels import PHASES
 
 
 def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
@@ -32,7 +32,9 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
         since=[swapped.get((row.meter, row.channel), row.changed_at) for row in moved.itertuples()],
         left=moved.transformer_before.where(moved.transformer_before.notna(), ""),
     )
-    doubted = {fault.meter for fault in found.faults if fault.kind in (Kind.SWAPPED, Kind.MISPLACED_HEAD)}
+    doubted = {
+        fault.meter for fault in found.faults if fault.kind in (Kind.SWAPPED, Kind.MISPLACED_HEAD, Kind.ROTATED_HEAD)
+    }
     return table[(table.role != "head") | ~table.meter.isin(doubted)]
 
 

@@ -10,9 +10,9 @@ from voltprint.analysis.study import Cables, Study
 from voltprint.analysis.unbalance import by_phase, unbalance
 from voltprint.data.arrays import Floats
 from voltprint.data.readings import Readings
+from voltprint.model.supply import PHASES
 from voltprint.parameters.auto.estimates import Z90
 from voltprint.topology.assignments import SURE
-from voltprint.topology.labels import PHASES
 
 LOADING = ["transformer", "phase", "channels", "mean_kw", "peak_kva", "peak_a", "unbalance_percent", "measured_at"]
 REPHASING = [

@@ -12,7 +12,7 @@ from voltprint.parameters.lv.demand import Demand, demand
 from voltprint.parameters.lv.feeders import feeders_by_voltage
 from voltprint.parameters.lv.fit import Fitted, fit
 from voltprint.parameters.lv.loops import MOST_HIDDEN, Loops, feeders, hidden_share, loops
-from voltprint.topology.auto.signals import prepare
+from voltprint.topology.signals import prepare
 
 FEWEST_TIMES = 48
 LEAST_OHM = 0.003
@@ -73,7 +73,7 @@ def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex) -> Study:
 def _by_voltage(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, why: str) -> Study:
     voltage = np.vstack([area.voltage_v, area.head_v])
     names = np.full(len(voltage), "", object)
-    signal = prepare(Readings(times, names, names, voltage))[0].voltage
+    signal = prepare(Readings(times, names, names, voltage)).voltage
     return Study(rows, area, _by_size(feeders_by_voltage(signal[:-3], signal[-3:], area.phase, area.home)), None, why)
 
 

@@ -18,8 +18,9 @@ from voltprint.data.records import Records
 from voltprint.fleet import splitting
 from voltprint.io.locations import read_locations
 from voltprint.io.sources import Source, size_on_disk
+from voltprint.model.supply import PHASES
+from voltprint.topology.assignments import published
 from voltprint.topology.corrections import corrected_records
-from voltprint.topology.labels import PHASES
 
 MOST_BYTES = 40 << 20
 """Files larger than this together are read by the workers."""
@@ -41,6 +42,7 @@ def run(readings: Sources, meters: Source | None, job: Job, intake: Intake, plac
     spelling = records.spelling.with_channels(outcome.channel_names)
     notes = [*outcome.notes] if parts["count"] == 1 else [*intake.notes, *outcome.notes]
     locations = read_locations(records, notes)
+    tables = outcome.tables | {"assignments": published(outcome.tables["assignments"])}
     details = {
         "command": "reconstruct" if job.cables else "identify",
         "options": {**asdict(job.choice), **intake.given},
@@ -50,7 +52,7 @@ def run(readings: Sources, meters: Source | None, job: Job, intake: Intake, plac
         "seconds": {"total": round(perf_counter() - started, 3)},
     }
     return {
-        **{name: spelling.table(table) for name, table in outcome.tables.items()},
+        **{name: spelling.table(table) for name, table in tables.items()},
         **({"model": outcome.model} if job.cables else {}),
         "corrected_records": corrected_records(records, outcome.tables["assignments"], spelling),
         "locations": locations,

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     FROZEN_CLOCK = "frozen clock"
     UNRELATED = "unrelated to other meters"
     MISPLACED_HEAD = "head on another transformer"
+    ROTATED_HEAD = "head wired in another order"
     SWAPPED = "channels swapped"
     CLOCK = "clock offset"
     SCALED = "scaled"

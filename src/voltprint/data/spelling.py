@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 THREE_PHASE = "ABC"
+UNNAMED_PHASE = "unnamed "
+"""Stands before the letter of a phase that no record or head names, and whose letter is therefore arbitrary."""
 PHASE_COLUMNS = ("phase", "recorded_phase", "phase_before", "phase_after")
 
 

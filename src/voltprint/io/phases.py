@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from voltprint.data.errors import InputError
-from voltprint.data.spelling import THREE_PHASE
+from voltprint.data.spelling import THREE_PHASE, UNNAMED_PHASE
 from voltprint.data.wording import examples
 from voltprint.io.aliases import PHASE_SETS
 from voltprint.io.cells import Coded, blank_if_missing, refuse, texts
@@ -19,9 +19,15 @@ ANY_ONE = re.compile(r"(1|SINGLE|MONO)(P|PH|PHASE|F|~|Φ|Ø)|SINGLE|MONO|MONOPHA
 MOST_WITHOUT_A_TWO = 12
 
 
-def read_phases(table: Table, column: str, notes: list[str]) -> tuple[Coded, dict[str, str]]:
-    """The cells as A, B, C, ABC or blank; and the user's word for each of the four, unless all are blank."""
-    cells = texts(table, column).map(lambda text: "" if ANY_ONE.fullmatch(_core(text)) else blank_if_missing(text))
+def read_phases(table: Table, column: str, notes: list[str], unnamed: bool = False) -> tuple[Coded, dict[str, str]]:
+    """The cells as A, B, C, ABC or blank; and the user's word for each of the four, unless all are blank.
+
+    A generated name from an earlier result is blank, unless the `unnamed` are wanted too.
+    """
+    cells = texts(table, column).map(
+        lambda text: text.removeprefix(UNNAMED_PHASE) * (unnamed or not text.startswith(UNNAMED_PHASE))
+    )
+    cells = cells.map(lambda text: "" if ANY_ONE.fullmatch(_core(text)) else blank_if_missing(text))
     counts = Counter({text: int(n) for text, n in zip(cells.values, np.bincount(cells.codes), strict=False) if n})
     written = [text for text, _ in counts.most_common() if text]
     if not written:

@@ -48,6 +48,7 @@ def read_records(
     """The source's rows, sorted, with exact repeats merged. Rows that contradict each other are refused.
 
     ``exact_names`` is for transformer names that must match another input's: only an ordinary blank is changed.
+    A phase with a generated name is then its letter, and otherwise a blank.
     """
     table = load(source, what, replace(LAYOUT, columns=columns or {}), notes)
     original, titles = table.whole()
@@ -56,7 +57,7 @@ def read_records(
             f"{table.name}: missing column 'transformer' or 'phase'; found {examples(map(str, original), 8)}; "
             "name it with --column TITLE=transformer"
         )
-    (phase, phases), (channel, channels) = read_phases(table, "phase", notes), _channels(table, notes)
+    (phase, phases), (channel, channels) = read_phases(table, "phase", notes, exact_names), _channels(table, notes)
     cells = {
         "meter": texts(table, "meter"),
         "channel": channel,

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from voltprint.data.pictures import MOST_BYTES
+from voltprint.data.spelling import THREE_PHASE, UNNAMED_PHASE
 from voltprint.data.statuses import STATUSES, count_statuses
 from voltprint.report.columns import by_column
 from voltprint.report.pages import render
@@ -82,7 +83,10 @@ def _by_urgency(assignments: pd.DataFrame) -> pd.DataFrame:
 def _by_transformer(assignments: pd.DataFrame, phases: tuple[str, ...]) -> pd.DataFrame:
     """Each one's channels on the three phases, then its corrected and its uncertain ones, which set the order."""
     placed = assignments[assignments.transformer != ""]
-    marks = [*(placed.phase == phase for phase in phases), *(placed.status == own for own in MOST_URGENT_FIRST[:2])]
+    marks = [
+        *(placed.phase.isin([own, UNNAMED_PHASE + plain]) for own, plain in zip(phases, THREE_PHASE, strict=True)),
+        *(placed.status == own for own in MOST_URGENT_FIRST[:2]),
+    ]
     tallies = pd.DataFrame(dict(enumerate(marks))).groupby(placed.transformer).sum()
     return tallies.loc[tallies.iloc[:, -2:].sum(axis=1).sort_values(ascending=False, kind="stable").index]
 

@@ -6,15 +6,19 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Floats, Ints, Texts
+from voltprint.data.arrays import Ints, Texts
 from voltprint.data.readings import CHANNELS
-from voltprint.data.spelling import THREE_PHASE
-from voltprint.topology.labels import PHASES, Known, Labels
+from voltprint.data.spelling import THREE_PHASE, UNNAMED_PHASE
+from voltprint.model.supply import PHASES, Supplies
+from voltprint.topology.inference import Sureness
+from voltprint.topology.known import Known
 
 SURE = 0.95
 """The confidence from which a record is confirmed or filled in."""
 SURE_TO_CORRECT = 0.98
 """The confidence from which a record can be changed without a visit."""
+WORKING = ["lettered", "transformer_sure", "phase_sure"]
+"""Columns that later steps need and the user does not see."""
 
 
 def known_from(usable: pd.DataFrame) -> Known:
@@ -28,6 +32,7 @@ def known_from(usable: pd.DataFrame) -> Known:
         transformers=len(names),
         verified=((usable.verified != "") & (usable.role == "customer") & (usable.transformer != "")).to_numpy(),
         terminal=pd.Index(CHANNELS[1:]).get_indexer(usable.channel),
+        checked_on=pd.to_datetime(usable.verified, format="%Y-%m-%d", errors="coerce").to_numpy(),
     )
 
 
@@ -49,20 +54,43 @@ class Names:
         return np.array([self._names.get(number, "an unrecorded transformer") for number in numbers.tolist()], object)
 
 
-def answers(
-    usable: pd.DataFrame, names: Names, labels: Labels, confidence: Floats, record_probability: Floats
-) -> pd.DataFrame:
-    """The transformer, phase, confidence and status of each usable channel."""
+def answers(usable: pd.DataFrame, names: Names, supplies: Supplies, sureness: Sureness) -> pd.DataFrame:
+    """The transformer, phase, confidences and status of each usable channel, and the ``WORKING`` columns."""
+    sure = {
+        "confidence": sureness.both,
+        "transformer_confidence": sureness.transformer,
+        "phase_confidence": sureness.phase,
+    }
     found = pd.DataFrame(
         {
-            "transformer": names(labels.transformer),
-            "phase": np.array(PHASES)[labels.phase],
+            "transformer": names(supplies.transformer),
+            "phase": np.array(PHASES)[supplies.phase],
             # Rounded down, so that the figure shown and the status agree about the threshold.
-            "confidence": np.floor(np.round(confidence.astype(float) * 1e4, 3)) / 1e4,
+            **{name: np.floor(np.round(chance.astype(float) * 1e4, 3)) / 1e4 for name, chance in sure.items()},
+            "lettered": sureness.lettered,
         },
         index=usable.index,
     )
-    return found.assign(status=status(usable, found, record_probability, found.transformer.isin(names.generated)))
+    return judged(usable, found, names)
+
+
+def judged(recorded: pd.DataFrame, found: pd.DataFrame, names: Names) -> pd.DataFrame:
+    """The answers with what each means for its record: its ``status``, and which of its two parts are sure."""
+    has_transformer, has_letter = recorded.transformer != "", recorded.phase.isin(PHASES)
+    has_phase = has_letter | ((recorded.phase == THREE_PHASE) & (recorded.channel != ""))
+    moved, rephased = (
+        has_transformer & (found.transformer != recorded.transformer),
+        has_letter & (found.phase != recorded.phase),
+    )
+    # A generated name cannot go into the records: somebody has to read the real one off the transformer.
+    named = ~found.transformer.isin(names.generated)
+    transformer = named & (found.transformer_confidence >= np.where(moved, SURE_TO_CORRECT, SURE))
+    phase = found.lettered & (found.phase_confidence >= np.where(rephased, SURE_TO_CORRECT, SURE))
+    both = transformer & phase & (found.confidence >= SURE)
+    firm = both | (transformer & ~found.lettered) | (phase & has_letter & ~has_transformer)
+    adds = (transformer & ~has_transformer) | (phase & ~has_phase)
+    status = np.select([~firm, moved | rephased, adds], ["uncertain", "corrected", "filled"], "confirmed")
+    return found.assign(status=status, transformer_sure=transformer, phase_sure=phase)
 
 
 def assignments(channels: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
@@ -76,34 +104,23 @@ def assignments(channels: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
         recorded_transformer=channels.transformer,
         recorded_phase=channels.phase,
         evidence=found.evidence.where(channels.unusable == "", channels.unusable),
+        transformer_confidence=found.transformer_confidence,
+        phase_confidence=found.phase_confidence,
+        **{name: found[name].eq(True) for name in WORKING},
     )
     return table[channels.role == "customer"].reset_index(drop=True)
 
 
-def status(recorded: pd.DataFrame, found: pd.DataFrame, record_probability: Floats, unnamed: pd.Series) -> Texts:
-    """What each answer means for its record. An ``unnamed`` answer is one that cannot be written there."""
-    has_transformer, has_letter = recorded.transformer != "", recorded.phase.isin(PHASES)
-    three_phase = (recorded.phase == THREE_PHASE) & (recorded.channel != "")
-    # Records that give phases and no transformer at all are judged, and mended, on their phases.
-    phases_only = has_letter.any() and not has_transformer.any() and unnamed.all()
-    full = (has_transformer | phases_only) & (has_letter | three_phase)
-    contradicted = (has_transformer & (found.transformer != recorded.transformer)) | (
-        has_letter & (found.phase != recorded.phase)
-    )
-    # A generated name cannot go into the records: somebody has to read the real one off the transformer.
-    sure = (found.confidence >= np.where(contradicted, SURE_TO_CORRECT, SURE)) & (~unnamed | phases_only)
-    # One letter for a meter with several channels is not shown to the method, so only its own answer can vouch for it.
-    record_holds = (record_probability >= SURE) & (sure | ~has_letter | (recorded.own_phase != ""))
-    return np.select(
-        [contradicted & sure, ~contradicted & ~full & sure, ~contradicted & full & record_holds],
-        ["corrected", "filled", "confirmed"],
-        "uncertain",
-    )
-
-
 def unanswered(channels: pd.DataFrame, why: str) -> pd.DataFrame:
     """The rows of ``assignments`` for channels of which there is only a record."""
-    nothing = pd.DataFrame({"confidence": []}, dtype=float).assign(
+    numbers = ["confidence", "transformer_confidence", "phase_confidence", *WORKING]
+    nothing = pd.DataFrame(columns=numbers, dtype=float).assign(
         **dict.fromkeys(["transformer", "phase", "status", "evidence"], "")
     )
     return assignments(channels.assign(unusable=why), nothing)
+
+
+def published(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as the user gets it: a phase that nothing names says so, and the ``WORKING`` columns go."""
+    phase = table.phase.where(table.lettered | (table.phase == ""), UNNAMED_PHASE + table.phase)
+    return table.assign(phase=phase).drop(columns=WORKING)

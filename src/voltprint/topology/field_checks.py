@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 
 from voltprint.data.spelling import Spelling
+from voltprint.model.supply import PHASES, Supplies
 from voltprint.topology.assignments import Names
-from voltprint.topology.auto import Inference
-from voltprint.topology.labels import PHASES, Labels
+from voltprint.topology.inference import Inference
 
 COLUMNS = ["meter", "channel", "settles_channels", "expected_errors", "look_for"]
 
 
 def field_checks(
-    usable: pd.DataFrame, found: pd.DataFrame, names: Names, inference: Inference, other: Labels, spelling: Spelling
+    usable: pd.DataFrame, found: pd.DataFrame, names: Names, inference: Inference, other: Supplies, spelling: Spelling
 ) -> pd.DataFrame:
     """One visit for each set of uncertain channels that share a doubt, to its most typical member.
 

@@ -12,9 +12,10 @@ from voltprint.data.options import Method, Progress
 from voltprint.data.readings import Readings
 from voltprint.data.spelling import PLAIN, Spelling
 from voltprint.topology.assignments import Names, answers, assignments, known_from
-from voltprint.topology.auto import infer
-from voltprint.topology.changes import changes
+from voltprint.topology.change_table import changes
+from voltprint.topology.explanation import sentences
 from voltprint.topology.field_checks import field_checks
+from voltprint.topology.inference import Traces, infer
 from voltprint.topology.replaced import inherited, with_predecessors
 
 if TYPE_CHECKING:
@@ -40,7 +41,10 @@ class Findings:
     disputed: list[str]
     """The meters whose field check the data strongly contradict."""
     placed: pd.DataFrame
-    """The channels that the method saw, heads included: each one's ``row`` in the grid, role, record and answer."""
+    """The channels that the method saw, heads included: each one's ``row`` in the grid, role, record, answer, and
+    the term that it was ``decided_by``.
+    """
+    traces: Traces
     stages: tuple["Stage", ...]
     """What one of the paper's methods went through. Their rows are those of ``placed``."""
 
@@ -60,7 +64,7 @@ def find(
     told = inherited(usable, replaced)
     readings, known = grid.take(usable.row.to_numpy()), known_from(told)
     inference = infer(readings, known, progress)
-    labels, evidence = inference.labels, inference.evidence
+    labels = inference.supplies
     stages: tuple[Stage, ...] = ()
     if choice.method != "auto":
         from voltprint.topology.paper import assign  # slow to import
@@ -68,10 +72,11 @@ def find(
         options = {"transformers": choice.transformers, "settings": choice.settings, "progress": progress}
         paper = assign(readings.voltage, known, choice.method, **options)  # type: ignore[arg-type]
         labels, stages = paper.labels, paper.stages
-        evidence = [f"Grouped by {choice.method}; the confidence is the default method's in that answer."] * len(usable)
     left = np.array([move.before[0] for move in inference.moves], int)
     names = Names(told, np.concatenate([labels.transformer, left]), taken, part)
-    found = answers(usable, names, labels, inference.probability_of(labels), inference.record_probability)
+    found = answers(usable, names, labels, inference.sureness(labels))
+    other = f"Grouped by {choice.method}; the confidence is the default method's in that answer."
+    evidence = sentences(inference, found) if choice.method == "auto" else [other] * len(usable)
     moved, faults = changes(usable, names, inference, spelling)
     latest = moved.drop_duplicates(["meter", "channel"], keep="last")
     since = {
@@ -82,8 +87,10 @@ def find(
     keys = zip(usable.meter, usable.channel, strict=True)
     found["evidence"] = [since.get(key, "") + text for key, text in zip(keys, evidence, strict=True)]
     disputed = list(usable.meter[inference.disputed].unique())
-    visits = field_checks(usable, found, names, inference, inference.runner_up(labels), spelling)
+    visits = field_checks(usable, found, names, inference, inference.posterior.runner_up(labels), spelling)
     placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status"]])
-    placed = placed.assign(recorded_transformer=usable.transformer, recorded_phase=usable.phase)
+    placed = placed.assign(
+        recorded_transformer=usable.transformer, recorded_phase=usable.phase, decided_by=inference.decided_by
+    )
     table = assignments(channels, with_predecessors(found, usable, replaced, names))
-    return Findings(table, moved, visits, faults, disputed, placed, stages)
+    return Findings(table, moved, visits, faults, disputed, placed, inference.traces, stages)

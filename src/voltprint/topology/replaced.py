@@ -1,11 +1,10 @@
 """A replaced meter and its successor are one series: the method hears both records, and both get its answer."""
 
-import numpy as np
 import pandas as pd
 
 from voltprint.data.arrays import Ints
 from voltprint.data.records import KEY
-from voltprint.topology.assignments import Names, status
+from voltprint.topology.assignments import Names, judged
 
 
 def inherited(usable: pd.DataFrame, replaced: pd.DataFrame) -> pd.DataFrame:
@@ -24,13 +23,8 @@ def with_predecessors(found: pd.DataFrame, usable: pd.DataFrame, replaced: pd.Da
         return found
     heirs = _heirs(usable, replaced)
     own, heir = found.iloc[heirs].set_axis(replaced.index), usable.iloc[heirs].set_axis(replaced.index)
-    record = ["transformer", "phase", "own_phase"]
-    judged = status(replaced, own, own.confidence.to_numpy(), own.transformer.isin(names.generated))
-    own = own.assign(
-        status=np.where((replaced[record] == heir[record]).all(axis=1), own.status, judged),
-        evidence="Replaced by meter " + heir.meter + ", and judged with it. " + own.evidence,
-    )
-    return pd.concat([found, own])
+    evidence = "Replaced by meter " + heir.meter + ", and judged with it. " + own.evidence
+    return pd.concat([found, judged(replaced, own, names).assign(evidence=evidence)])
 
 
 def _heirs(usable: pd.DataFrame, replaced: pd.DataFrame) -> Ints:

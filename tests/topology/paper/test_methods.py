@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint.data.errors import InputError
-from voltprint.topology.labels import Known
+from voltprint.topology.known import Known
 from voltprint.topology.measures import accuracy
 from voltprint.topology.paper import DCTC, METHODS, DCTCSettings, assign
 

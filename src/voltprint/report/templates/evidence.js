@@ -2,6 +2,14 @@
 const evidenceOf = picturesOf("evidence");
 const moves = once(() => rowsOf(embedded("moves")));
 const RIVALS = { recorded: "On record", earlier: "Before the move", closest: "Closest other group" };
+const UPSTREAM = "This is what is left of the voltage once the meter's own level, and what all meters share, are taken out.";
+// For each signal that can decide an answer: the axis, the name of the group's line, and what the signal is.
+const SIGNALS = {
+  local: ["Local voltage (V)", "Its closest matches in this group", "Local voltage is what is left once the meter's own level, and all that comes from the MV side, are taken out."],
+  load: ["Drop from others' load (V)", "Drop that its closest matches cause themselves", "The meter's line is its local voltage less the effect of its own load. It follows the load of those on its transformer and phase."],
+  phase: ["Voltage of the MV phase (V)", "Its closest matches on other transformers", `${UPSTREAM} It shows how the MV phase moves.`],
+  supply: ["Voltage of the supply (V)", "Its closest matches in this group", `${UPSTREAM} It shows how the MV feeder moves.`],
+};
 
 function correlation(a, b) {
   const pairs = a.map((value, i) => [value, b[i]]).filter((pair) => !pair.includes(null));
@@ -25,10 +33,12 @@ function drawEvidence(row, picture, space) {
   const [own, found, rival] = [0, 1, 2].map((i) => values.slice(i * length, (i + 1) * length));
   const clock = (i) => new Date(Date.parse(`${picture.start}Z`) + i * picture.minutes * 60_000).toISOString().slice(0, 19);
   const x = own.map((_, i) => clock(i));
-  const groups = [[`${row.status === "uncertain" ? "Best guess" : "Found"}: ${connection(row.transformer, row.phase)}`, found, COLOURS[5]]];
+  const [axis, matches] = SIGNALS[picture.signal];
+  const name = (transformer, phase) => (picture.signal === "phase" ? `phase ${phase}` : connection(transformer, phase));
+  const groups = [[`${row.status === "uncertain" ? "Best guess" : "Found"}: ${name(row.transformer, row.phase)}`, found, COLOURS[5]]];
   if (picture.rival) {
     const [role, transformer, phase] = picture.rival;
-    groups.unshift([`${RIVALS[role]}: ${connection(transformer, phases[phase])}`, rival, COLOURS[3]]);
+    groups.unshift([`${RIVALS[role]}: ${name(transformer, row.phase.startsWith(UNNAMED) ? UNNAMED + "ABC"[phase] : phases[phase])}`, rival, COLOURS[3]]);
   }
   const at = picture.moved === null ? null : clock(picture.moved);
   const move = () => ({
@@ -38,8 +48,8 @@ function drawEvidence(row, picture, space) {
   const charts = groups.map(([title, group]) => figure(space, title, agreement(own, group, picture.moved), "low"));
   groups.forEach(([, group, color], i) => {
     const line = (name, y, style) => ({ name, x, y, mode: "lines", line: style, yhoverformat: ".2f" });
-    const traces = [line("Its closest matches in this group", group, { color, width: 3.5 }), line(label(row.meter), own, { color: INK, width: 1.2 })];
-    draw(charts[i], traces, { title: "Time" }, { title: "Local voltage (V)", range: [-picture.volts, picture.volts] }, at ? move() : {});
+    const traces = [line(matches, group, { color, width: 3.5 }), line(label(row.meter), own, { color: INK, width: 1.2 })];
+    draw(charts[i], traces, { title: "Time" }, { title: axis, range: [-picture.volts, picture.volts] }, at ? move() : {});
   });
 }
 
@@ -53,7 +63,7 @@ function showEvidence(row, space) {
   const picture = evidenceOf(row.meter, row.channel);
   if (picture) {
     drawEvidence(row, picture, space.appendChild(element("div", { className: "pair" })));
-    say("quiet", "Local voltage is what is left once the meter's own level, and what all meters share, are taken out. The answer rests on the whole period.");
+    say("quiet", `${SIGNALS[picture.signal][2]} The answer rests on the whole period.`);
     if (row.status === "corrected" && picture.rival?.[0] !== "recorded") say("quiet", "No meter that it was compared with is on the recorded connection.");
   } else if (row.status !== "unknown") {
     say("quiet", row.status === "confirmed" ? "Voltages are drawn only where a record is in question or a meter moved." : "Its voltages were left out: the page keeps the most urgent ones, and none of a replaced meter.");

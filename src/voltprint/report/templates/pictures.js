@@ -1,5 +1,6 @@
 // What the pictures of customers share.
 const { phases, transformers } = embedded("town");
+const UNNAMED = "unnamed "; // As UNNAMED_PHASE in data/spelling.py.
 const channels = rowsOf(embedded("rows"));
 const connection = (transformer, phase) => (transformer || phase ? `${transformer || "?"} / ${phase || "?"}` : "");
 

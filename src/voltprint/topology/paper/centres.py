@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from voltprint.data.arrays import Floats, Ints
-from voltprint.topology.labels import UNKNOWN
+from voltprint.model.supply import UNKNOWN
 from voltprint.topology.paper.equations import shapes
 from voltprint.topology.paper.settings import DCTCSettings
 

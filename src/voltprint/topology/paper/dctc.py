@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from voltprint.data.arrays import Floats, Ints
 from voltprint.data.errors import InputError
-from voltprint.topology.labels import UNKNOWN
+from voltprint.model.supply import UNKNOWN
 from voltprint.topology.paper.methods import cluster
 from voltprint.topology.paper.prepare import interpolate
 from voltprint.topology.paper.results import Clustering

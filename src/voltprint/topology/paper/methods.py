@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.topology.labels import UNKNOWN
+from voltprint.model.supply import UNKNOWN
 from voltprint.topology.paper.centres import anchor_means, k_means
 from voltprint.topology.paper.correlation import kalman_filter, noise_variances
 from voltprint.topology.paper.equations import correlations, soft_assignments

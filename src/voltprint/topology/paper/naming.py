@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.topology.labels import UNKNOWN
+from voltprint.model.supply import UNKNOWN
 
 
 def choose_anchors(recorded: Ints, head: Bools, clusters: int) -> Ints:

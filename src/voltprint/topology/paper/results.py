@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from voltprint.data.arrays import Floats, Ints
-from voltprint.topology.labels import Labels
+from voltprint.model.supply import Supplies
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Stage:
     """One run of algorithm 1: over all channels for their transformers, or over one transformer's for their phases."""
 
     transformer: int | None
-    """Whose phases were sought, numbered as in ``Labels``; ``None`` for the first stage."""
+    """Whose phases were sought, numbered as in ``Supplies``; ``None`` for the first stage."""
     rows: Ints
     """The rows of the voltage matrix that took part."""
     names: Ints
@@ -55,5 +55,5 @@ class Stage:
 class PaperResult:
     """The answer, and the stages behind it. A stage with nothing to separate is not run and not listed."""
 
-    labels: Labels
+    labels: Supplies
     stages: tuple[Stage, ...]

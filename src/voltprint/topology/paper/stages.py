@@ -6,7 +6,8 @@ import numpy as np
 
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.data.errors import InputError
-from voltprint.topology.labels import PHASES, UNKNOWN, Known, Labels
+from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.topology.known import Known
 from voltprint.topology.paper import naming
 from voltprint.topology.paper.methods import METHODS, cluster_around_heads
 from voltprint.topology.paper.prepare import fullest_times, interpolate
@@ -68,7 +69,7 @@ def assign(
     for group in np.unique(transformer):
         rows = np.flatnonzero(transformer == group)
         phase[rows] = run(int(group), rows, _phase_count(known.phase[rows], known.meter[rows]))
-    return PaperResult(Labels(transformer, phase), tuple(stages))
+    return PaperResult(Supplies(transformer, phase), tuple(stages))
 
 
 def _true_by_definition(recorded: Ints, head: Bools) -> Bools:

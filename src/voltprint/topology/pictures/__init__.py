@@ -2,24 +2,20 @@
 
 import pandas as pd
 
+from voltprint.data.arrays import unit
 from voltprint.data.pictures import picture_table
 from voltprint.data.readings import Readings
 from voltprint.data.threads import on_one_thread
 from voltprint.topology.findings import Findings
 from voltprint.topology.pictures.evidence import evidence
 from voltprint.topology.pictures.learning import learning
-from voltprint.topology.pictures.local import local_voltage
 from voltprint.topology.pictures.similarity import similarity
 
 
 @on_one_thread
 def pictures(grid: Readings, found: Findings) -> pd.DataFrame:
     """Every picture of one solution."""
-    local = local_voltage(grid.voltage[found.placed.row.to_numpy()])
+    local = unit(found.traces.local)
     return picture_table(
-        [
-            *evidence(local, grid.times, found.placed, found.changes),
-            *similarity(local, found.placed),
-            *learning(found.stages, found.placed),
-        ]
+        [*evidence(grid, found, local), *similarity(local, found.placed), *learning(found.stages, found.placed)]
     )

@@ -1,4 +1,4 @@
-"""A channel's voltage beside that of the group it was put in, and of the group that it was weighed against."""
+"""The signal that decided a channel's answer, beside that of the group it was put in and of the rival group."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Bools, Floats, Ints
+from voltprint.data.arrays import Bools, Floats, Ints, median, unit
 from voltprint.data.pictures import Picture, packed
-from voltprint.topology.labels import PHASES
-from voltprint.topology.pictures.local import Local
+from voltprint.data.readings import Readings
+from voltprint.model.supply import PHASES
+from voltprint.topology.findings import Findings
+from voltprint.topology.settings import SETTINGS
 
 READINGS = 96
 NEIGHBOURS = 3
@@ -17,41 +19,61 @@ NEIGHBOURS = 3
 URGENCY = {"corrected": 3, "uncertain": 2, "filled": 1}
 MOVED = 4
 LEAST_VOLTS = 0.01
-BLOCK = 500
-"""Channels whose likeness to all others is held at once."""
+SIGNALS = {"mv_phase": "phase", "upstream": "supply", "impedance": "load"}
+"""What is drawn for the term that decided. For any other it is the ``local`` voltage."""
+_LAG = np.arange(READINGS) - np.arange(READINGS)[:, None]
+UNWHITEN = np.triu(SETTINGS.memory ** np.abs(_LAG))
 
 
-def evidence(local: Local, times: pd.DatetimeIndex, placed: pd.DataFrame, changes: pd.DataFrame) -> Iterator[Picture]:
-    """For each customer whose record is not confirmed, its latest readings; for one that moved, those around then."""
-    moves = {(move.meter, move.channel): move for move in changes.itertuples()}
+def evidence(grid: Readings, found: Findings, local: Floats) -> Iterator[Picture]:
+    """For each customer whose record is not confirmed, its latest readings; for one that moved, those around then.
+
+    Args:
+        local: The channels' local voltages, of length one.
+    """
+    placed, traces, times = found.placed, found.traces, grid.times
+    moves = {(move.meter, move.channel): move for move in found.changes.itertuples()}
     moved = np.array([key in moves for key in zip(placed.meter.tolist(), placed.channel.tolist(), strict=True)])
-    rows = np.flatnonzero((placed.role == "customer").to_numpy() & (moved | placed.status.isin(URGENCY).to_numpy()))
-    groups = _Groups(placed)
+    wanted = (placed.role == "customer").to_numpy() & (moved | placed.status.isin(URGENCY).to_numpy())
+    signal = np.where(moved, "local", placed.decided_by.map(SIGNALS).fillna("local").to_numpy(str))
+    groups, seen = _Groups(placed), traces.signals.seen
+    step = times.get_indexer(traces.signals.times)
     clock, minutes = times.tz_localize(None).to_numpy("datetime64[s]"), (times[1] - times[0]).total_seconds() / 60
-    for row, channel, likeness in zip(rows, placed.iloc[rows].itertuples(), _likeness(local, rows), strict=True):
-        move = moves.get((channel.meter, channel.channel))
-        own = groups.on(channel.transformer, channel.phase)
-        recorded = groups.on(channel.recorded_transformer, channel.recorded_phase)
-        candidates = {} if recorded[row] else {"recorded": recorded}
-        if move:
-            candidates["earlier"] = groups.on(move.transformer_before, move.phase_before) & ~own
-        rival, other = groups.rival(candidates | {"closest": ~own}, likeness)
-        own[row] = False
-        moved_at = int(times.searchsorted(move.changed_at)) if move else None
-        end = len(times) - int(local.seen[row, ::-1].argmax()) if moved_at is None else moved_at + READINGS // 2
-        start = max(min(end, len(times)) - READINGS, 0)
-        shown = [np.array([row]), _most_alike(own, likeness), _most_alike(other, likeness)]
-        series, scale = _means(local, shown, slice(start, start + READINGS))
-        drawing = {
-            "start": str(clock[start]),
-            "minutes": minutes,
-            "volts": scale,
-            "series": packed(series / scale),
-            "rival": rival,
-            "moved": None if moved_at is None else moved_at - start,
-        }
-        urgency = MOVED if move else URGENCY[channel.status]
-        yield Picture("evidence", channel.meter, channel.channel, channel.transformer, urgency, drawing)
+    for kind in np.unique(signal[wanted]):
+        rows = np.flatnonzero(wanted & (signal == kind))
+        mine = theirs = traces.local
+        if kind == "load" and traces.drop is not None:
+            mine, theirs = traces.local - traces.drop, traces.drop
+        elif kind != "local":
+            mine = theirs = traces.signals.voltage - traces.signals.common * seen
+        alike = mine[rows] @ (local if kind == "local" else unit(theirs)).T
+        levels = median(grid.voltage[placed.row.to_numpy()[rows]], 1)
+        for row, channel, likeness, level in zip(rows, placed.iloc[rows].itertuples(), alike, levels, strict=True):
+            move = moves.get((channel.meter, channel.channel))
+            own, rival, other = groups.compared(row, channel, move, kind, likeness)
+            moved_at = int(times.searchsorted(move.changed_at)) if move else None
+            end = step[seen[row]].max(initial=0) + 1 if moved_at is None else moved_at + READINGS // 2
+            start = int(max(min(end, len(times)) - READINGS, 0))
+            span = slice(*np.searchsorted(step, [start, start + READINGS]))
+            series = np.full((3, min(READINGS, len(times))), np.nan)
+            shown = [
+                (mine, np.array([row])),
+                (theirs, _most_alike(own, likeness)),
+                (theirs, _most_alike(other, likeness)),
+            ]
+            series[:, step[span] - start] = level * _means(shown, seen, span)
+            scale = round(float(np.abs(np.nan_to_num(series)).max()) + LEAST_VOLTS, 2)
+            drawing = {
+                "signal": str(kind),
+                "start": str(clock[start]),
+                "minutes": minutes,
+                "volts": scale,
+                "series": packed(series / scale),
+                "rival": rival,
+                "moved": None if moved_at is None else moved_at - start,
+            }
+            urgency = MOVED if move else URGENCY[channel.status]
+            yield Picture("evidence", channel.meter, channel.channel, channel.transformer, urgency, drawing)
 
 
 class _Groups:
@@ -67,19 +89,26 @@ class _Groups:
         found = (self._transformer == self._numbers.get(transformer, -1)) | (not transformer)
         return found & (self._phase == PHASES.index(phase)) if phase in PHASES else found
 
-    def rival(self, candidates: dict[str, Bools], likeness: Floats) -> tuple[list[Any] | None, Bools]:
-        """For the first role with candidates: it and the likest one's transformer and phase, and that whole group."""
-        for role, rows in candidates.items():
-            if rows.any():
-                best = _most_alike(rows, likeness)[-1]
-                name, phase = self._names[self._transformer[best]], int(self._phase[best])
-                return [role, name, phase], self.on(name, PHASES[phase])
-        return None, np.zeros(len(likeness), bool)
+    def compared(
+        self, row: int, channel: Any, move: Any, signal: str, likeness: Floats
+    ) -> tuple[Bools, list[Any] | None, Bools]:
+        """The channel's own group; the rival's role, transformer and phase; and the rival group.
 
-
-def _likeness(local: Local, rows: Ints) -> Iterator[Floats]:
-    for start in range(0, len(rows), BLOCK):
-        yield from local.steps[rows[start : start + BLOCK]] @ local.steps.T
+        An MV phase is learnt from the other transformers, so its groups are whole phases less the channel's transformer.
+        """
+        wide = signal == "phase"
+        outside = ~self.on(channel.transformer, "") if wide else np.arange(len(likeness)) != row
+        own = self.on("" if wide else channel.transformer, channel.phase)
+        recorded = self.on("" if wide else channel.recorded_transformer, channel.recorded_phase)
+        candidates = {} if recorded[row] else {"recorded": recorded}
+        if move:
+            candidates["earlier"] = self.on(move.transformer_before, move.phase_before) & ~own
+        for role, rows in (candidates | {"closest": ~own}).items():
+            if (rows & outside).any():
+                best = _most_alike(rows & outside, likeness)[-1]
+                name, phase = "" if wide else self._names[self._transformer[best]], int(self._phase[best])
+                return own & outside, [role, name, phase], self.on(name, PHASES[phase]) & outside
+        return own & outside, None, np.zeros(len(likeness), bool)
 
 
 def _most_alike(among: Bools, likeness: Floats) -> Ints:
@@ -87,10 +116,8 @@ def _most_alike(among: Bools, likeness: Floats) -> Ints:
     return rows[likeness[rows].argsort()[-NEIGHBOURS:]]
 
 
-def _means(local: Local, groups: list[Ints], span: slice) -> tuple[Floats, float]:
-    """Each group's mean about its own level, NaN where it has no reading; and the largest swing."""
-    counts = np.array([local.seen[rows, span].sum(axis=0) for rows in groups])
-    means = np.array([local.volts[rows, span].sum(axis=0) for rows in groups]) / np.maximum(counts, 1)
-    known = counts > 0
-    means = known * (means - means.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1))
-    return np.where(known, means, np.nan), round(float(np.abs(means).max()) + LEAST_VOLTS, 2)
+def _means(groups: list[tuple[Floats, Ints]], seen: Bools, span: slice) -> Floats:
+    """The mean of each group's rows of a whitened signal, as a voltage again; NaN where the group has no reading."""
+    counts = np.array([seen[rows, span].sum(axis=0) for _, rows in groups])
+    means = np.array([signal[rows, span].sum(axis=0) for signal, rows in groups]) / np.maximum(counts, 1)
+    return np.where(counts > 0, means @ UNWHITEN[: means.shape[1], : means.shape[1]], np.nan)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from voltprint.data.arrays import Floats
 from voltprint.data.pictures import Picture
-from voltprint.topology.labels import PHASES
+from voltprint.model.supply import PHASES
 
 if TYPE_CHECKING:
     from voltprint.topology.paper.results import Stage

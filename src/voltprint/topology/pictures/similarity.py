@@ -7,14 +7,13 @@ import pandas as pd
 
 from voltprint.data.arrays import Floats, Ints
 from voltprint.data.pictures import Picture, packed
-from voltprint.topology.labels import PHASES
-from voltprint.topology.pictures.local import Local
+from voltprint.model.supply import PHASES
 
 MOST_CHANNELS = 90
 """A larger transformer is shown by an even sample of its channels."""
 
 
-def similarity(local: Local, placed: pd.DataFrame) -> Iterator[Picture]:
+def similarity(local: Floats, placed: pd.DataFrame) -> Iterator[Picture]:
     """Each transformer's matrix of correlations below the diagonal, by phase and then by likeness."""
     meter, phase = placed.meter.to_numpy(), pd.Index(PHASES).get_indexer(placed.phase)
     customer, open_ = (placed.role == "customer").to_numpy(), placed.status.isin(["corrected", "uncertain"]).to_numpy()
@@ -24,7 +23,7 @@ def similarity(local: Local, placed: pd.DataFrame) -> Iterator[Picture]:
             continue
         shown = rows[np.argsort(phase[rows], kind="stable")]
         shown = shown[np.linspace(0, len(rows) - 1, min(len(rows), MOST_CHANNELS)).round().astype(int)]
-        steps = local.steps[shown]
+        steps = local[shown]
         alike = steps @ steps.T
         order = _cluster_order(alike)
         order = order[np.argsort(phase[shown[order]], kind="stable")]

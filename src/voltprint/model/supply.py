@@ -1,0 +1,42 @@
+"""A supply: the transformer and the phase from which a channel is fed."""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from voltprint.data.arrays import Bools, Ints
+from voltprint.numerics.grouped import numbered
+
+UNKNOWN = -1
+PHASES = ("A", "B", "C")
+ORDERS = np.array(list(permutations(range(len(PHASES)))))
+"""Every way to letter a transformer's phases anew: phase p becomes ``ORDERS[k, p]``. The first changes nothing."""
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """One supply for each of some channels, or of some clusters of channels."""
+
+    transformer: Ints
+    """Recorded transformers are numbered from 0. A higher number is a transformer that no record names."""
+    phase: Ints
+    """An index into ``PHASES``."""
+
+    def __len__(self) -> int:
+        return len(self.phase)
+
+    def take(self, rows: Ints | Bools) -> "Supplies":
+        return Supplies(self.transformer[rows], self.phase[rows])
+
+    def same_as(self, other: "Supplies") -> Bools:
+        return (self.transformer == other.transformer) & (self.phase == other.phase)
+
+    def allows(self, other: "Supplies") -> Bools:
+        """Whether `other` agrees with all that is stated here. An ``UNKNOWN`` transformer or phase allows any."""
+        transformer = (self.transformer == UNKNOWN) | (self.transformer == other.transformer)
+        return transformer & ((self.phase == UNKNOWN) | (self.phase == other.phase))
+
+    def numbered(self) -> Ints:
+        """For each row, a number from 0 that it shares with the rows on the same supply."""
+        return numbered(self.transformer, self.phase)

@@ -1,0 +1,1 @@
+"""Array methods that know nothing of grids."""

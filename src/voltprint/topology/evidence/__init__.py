@@ -1,0 +1,1 @@
+"""The terms of the score, one module for each kind of evidence."""

@@ -1,0 +1,47 @@
+"""Heads and field checks: statements about one meter that are far better than a record, but can be wrong or old."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voltprint.data.arrays import Floats, Ints
+from voltprint.model.supply import PHASES
+from voltprint.topology.evidence.records import Votes, log_odds, phase_votes
+from voltprint.topology.known import Known
+from voltprint.topology.score import Trials
+from voltprint.topology.settings import Settings
+
+
+@dataclass(frozen=True)
+class Heads:
+    """Σ over heads and field checks of the log likelihood of what they say.
+
+    A head is on another transformer than its record says with chance ``wrong_head``, and its terminals are in another
+    order with the same chance. A field check is wrong with chance ``wrong_check``.
+    """
+
+    naming: tuple[tuple[Votes, float], ...]
+    """The heads' and the checks' transformers, each with the log odds of one."""
+    terminals: Floats
+    checked_phases: Floats
+    slip: float
+
+    @staticmethod
+    def of(cluster: Ints, known: Known, transformers: int, settings: Settings) -> "Heads":
+        kinds = ((known.head, settings.wrong_head), (known.verified, settings.wrong_check))
+        sure = log_odds(settings.wrong_check, len(PHASES) - 1)
+        return Heads(
+            tuple((Votes.of(cluster, known, rows), log_odds(wrong, transformers - 1)) for rows, wrong in kinds),
+            phase_votes(cluster, known.phase, known.head * 2 * sure),
+            phase_votes(cluster, known.phase, known.verified * sure),
+            settings.wrong_head,
+        )
+
+    def __call__(self, trials: Trials) -> Floats:
+        score = trials.lettered(self.terminals, self.slip) + trials.total(
+            self.checked_phases[trials.cluster, trials.phase]
+        )
+        for votes, odds in self.naming:
+            trial, meters, _ = votes.against(trials)
+            score -= odds * np.bincount(trial, meters, len(trials))
+        return score

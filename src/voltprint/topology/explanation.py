@@ -1,0 +1,74 @@
+"""Say in a sentence which evidence decided each channel's answer, and what is in doubt."""
+
+import numpy as np
+import pandas as pd
+
+from voltprint.data.arrays import Bools, Ints
+from voltprint.data.wording import counted
+from voltprint.model.supply import UNKNOWN
+from voltprint.topology.inference import Inference
+
+FAINT = 0.15
+"""A lower correlation is not worth quoting."""
+DECIDERS = {
+    "impedance": "It and its neighbours feel each other's load, as they do behind one transformer",
+    "mv_phase": "Its voltage follows the MV phase of the other transformers on this phase",
+    "upstream": "Its voltage follows the MV supply of this transformer",
+    "heads": "A head meter or a field check names its group",
+    "meters": "Its meter's other channels place it",
+    "transformers": "It fits what transformers are like on this grid",
+}
+"""How each term of the score is told when it decides. The voltage and the records are told in every sentence."""
+
+
+def sentences(inference: Inference, found: pd.DataFrame) -> list[str]:
+    """One for each channel. `found` holds the answers, with which of their parts are sure."""
+    known, supply = inference.known, inference.supplies.numbered()
+
+    def others_on_supply(which: Bools) -> Ints:
+        return np.bincount(supply, which).astype(int)[supply] - which
+
+    recorded = ~known.head & (known.transformer != UNKNOWN)
+    agrees = known.agrees_with(inference.supplies)
+    counts = [others_on_supply(which).tolist() for which in (~known.head, known.head, recorded, recorded & agrees)]
+    parts = zip(found.transformer_sure, found.phase_sure, found.lettered, strict=True)
+    named = inference.supplies.transformer < known.transformers
+    texts = []
+    for row, (mates, heads, records, agreeing, sure) in enumerate(zip(*counts, parts, strict=True)):
+        if known.verified[row]:
+            texts.append(
+                "Checked in the field" + (", but its voltage strongly disagrees." if inference.disputed[row] else ".")
+            )
+            continue
+        clauses = [DECIDERS.get(inference.decided_by[row]), _company(mates, heads, inference.likeness[row])]
+        clauses += [f"{agreeing} of their {records} records agree"] * (records > 1)
+        clauses += ["It rests on its record"] * bool(
+            inference.decided_by[row] == "records" and not mates and agrees[row]
+        )
+        clauses += ["Its cable may have been transferred lately"] * bool(inference.unsettled[row] > 0.02)
+        first, *rest = filter(
+            None, [*clauses, _doubt(*sure) if named[row] else "No record names this group's transformer"]
+        )
+        texts.append("; ".join([first, *(text[0].lower() + text[1:] for text in rest)]) + ".")
+    return texts
+
+
+def _company(mates: int, heads: int, likeness: float) -> str:
+    if not mates and not heads:
+        return "No other meter is on this transformer and phase"
+    company = " and ".join(["the head meter"] * bool(heads) + [counted(mates, "other channel")] * bool(mates))
+    if likeness < FAINT:
+        return f"Its voltage has little in common with {company} on this transformer and phase"
+    return f"Its voltage moves with {company} on this transformer and phase (r = {likeness:.2f})"
+
+
+def _doubt(transformer: bool, phase: bool, lettered: bool) -> str:
+    if not lettered:
+        return (
+            "Nothing names the phases" if transformer else "The transformer is in doubt, and nothing names the phases"
+        )
+    if transformer:
+        return "" if phase else "The transformer is sure, but the phase is in doubt"
+    return (
+        "The phase is sure, but the transformer is in doubt" if phase else "The transformer and the phase are in doubt"
+    )

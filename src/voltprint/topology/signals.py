@@ -1,0 +1,99 @@
+"""Turn readings into the fluctuations that are compared between channels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import uniform_filter1d
+
+from voltprint.data.arrays import TINY, Bools, Floats, Ints, median
+from voltprint.data.readings import Readings
+from voltprint.topology.settings import SETTINGS, Settings
+
+DITHER = 5e-5
+SAMPLE = 200
+"""About how many channels or readings a median is taken from."""
+
+
+@dataclass(frozen=True)
+class Signals:
+    """Whitened series, one row a channel, that are zero wherever a channel has no reading."""
+
+    times: pd.DatetimeIndex
+    voltage: Floats
+    """Fluctuation relative to the channel's own level, so a meter's gain drops out."""
+    seen: Bools
+    common: Floats
+    """The mean fluctuation over all channels, with the wildest reined in."""
+    power: Floats
+    """Active and reactive power under the same filter, of shape (0 to 2, channels, times)."""
+
+    def take(self, rows: Ints, within: Bools | None = None) -> "Signals":
+        """Some channels, each only `within` some times."""
+        voltage, seen, power = self.voltage[rows], self.seen[rows], self.power[:, rows]
+        if within is not None:
+            voltage, seen, power = voltage * within, seen & within, power * within
+        return Signals(self.times, voltage, seen, self.common, power)
+
+    def dithered(self) -> "Signals":
+        """With a trace of noise, so that channels which read exactly alike are not compared by rounding errors."""
+        noise = np.random.default_rng(0).random(self.voltage.shape, np.float32) - np.float32(0.5)
+        return replace(self, voltage=self.voltage + DITHER * noise * self.seen)
+
+
+def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
+    """Whiten each channel: x(t) = v(t) - a v(t - 1), where v is the voltage over its own mean and a is ``memory``.
+
+    Each channel's mean daily shape and slow drift are then taken out, and busy moments are weighted down.
+    """
+    seen = readings.voltage > 0
+    volts = np.where(seen, readings.voltage, np.float32(0))
+    level = volts / (volts.sum(axis=1) / np.maximum(seen.sum(axis=1), 1) + TINY).astype(np.float32)[:, None] - 1
+    seen &= np.abs(level) < 0.4
+    seen = seen[:, 1:] & seen[:, :-1]
+    used = slice(None) if seen.any(axis=0).all() else seen.any(axis=0)
+    seen, times = seen[:, used], readings.times[1:][used]
+    slots, count = _time_of_day(times), seen.sum(axis=0, dtype=np.float32)
+
+    def whiten(series: Floats) -> Floats:
+        change = (series[:, 1:] - np.float32(settings.memory) * series[:, :-1])[:, used]
+        return _without_daily_shape(change, seen & ~np.isnan(change), slots)
+
+    voltage = whiten(level)
+    # A median would follow whichever large group lies in the middle, and leave that group nothing of its own.
+    some = np.argsort(np.einsum("it,it->i", voltage, voltage), kind="stable")[:: len(seen) // SAMPLE + 1]
+    middle = np.nan_to_num(median(np.where(seen[some], voltage[some], np.nan), 0))
+    apart = (voltage - middle) * seen
+    reach = 3 * np.abs(apart).sum(axis=0) / count
+    common = middle + np.clip(apart, -reach, reach).sum(axis=0) / count
+    # A tap change or a new PV system shifts the level for good, which would link all that shifted with it.
+    local = (voltage - common) * seen
+    drift, share = (
+        uniform_filter1d(x, settings.drift_readings, mode="constant") for x in (local, seen.astype(np.float32))
+    )
+    drift *= seen / np.maximum(share, np.float32(1e-3))
+    voltage -= drift
+    # Busy moments would otherwise outvote the rest, and they are when unrelated homes act alike.
+    local = (local - drift) ** 2
+    spread = 1 / (local.sum(axis=1) + TINY) @ local / count
+    weight = (1 / np.sqrt(spread / (spread.mean() + TINY) + 0.2)).astype(np.float32)
+    powers = [whiten(power) * weight for power in (readings.p_kw, readings.q_kvar) if power is not None]
+    power = np.stack(powers) if powers else np.zeros((0, *seen.shape), np.float32)
+    return Signals(times, voltage * weight, seen, common * weight, power)
+
+
+def _time_of_day(times: pd.DatetimeIndex) -> Floats:
+    """Each time's slot in the day, one-hot; one slot for all if the record is too short to show a daily shape."""
+    slot = np.unique(times.hour * 60 + times.minute, return_inverse=True)[1]
+    slot = slot if len(slot) >= 5 * (slot.max(initial=0) + 1) else np.zeros_like(slot)
+    return np.eye(slot.max(initial=0) + 1, dtype=np.float32)[slot]
+
+
+def _without_daily_shape(series: Floats, seen: Bools, slots: Floats) -> Floats:
+    """Timers and habits make homes act alike at the same hour, whatever they are connected to."""
+    series = np.where(seen, series, np.float32(0))
+    total, count = series @ slots, seen.astype(np.float32) @ slots
+    mean = total.sum(axis=1, keepdims=True) / np.maximum(count.sum(axis=1, keepdims=True), 1)
+    series -= np.where(count >= 4, total / np.maximum(count, 1), mean) @ slots.T
+    series *= seen
+    return series
