@@ -3,7 +3,8 @@
 A break is only a suspicion. The periods on either side are labelled apart, and it is a move if their labels differ.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -16,11 +17,14 @@ from voltprint.topology.evidence.links import fisher
 from voltprint.topology.evidence.meters import shared_meters
 from voltprint.topology.search import Blocks
 from voltprint.topology.settings import Settings
+from voltprint.topology.signals import centred
 from voltprint.topology.solution import Solution
 
 SPANS = 24
 SHORT = np.array([6, 9, 14, 20, 30])
 """Breaks are also looked for this many readings from either end."""
+ALONE = 0.75
+"""What a lost link is worth where no gained one shows."""
 FEWEST_READINGS = 90
 """In a shorter record, none is looked for."""
 
@@ -34,26 +38,46 @@ class Breaks:
     transfer: Bools
     """Whether its whole cable broke, after which all the cable's records are stale together."""
     unsettled: Floats
-    """The probability that its cable has been transferred although no break is clear enough to date."""
+    """The probability that its cable has been transferred lately, although no break is clear enough to date."""
+    rebooked: Floats
+    """The probability that it has just moved to where its overruled record has it."""
+
+    @staticmethod
+    def none(count: int) -> "Breaks":
+        return Breaks(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), np.zeros(count))
+
+    def take(self, rows: Ints, wanted: Bools) -> "Breaks":
+        return Breaks(
+            self.step[rows] * wanted, self.transfer[rows] & wanted, self.unsettled[rows] * wanted, self.rebooked[rows]
+        )
+
+    def or_else(self, other: "Breaks") -> "Breaks":
+        """These, and the other's where these have none."""
+        step, transfer = (
+            np.where(self.step > 0, *pair) for pair in ((self.step, other.step), (self.transfer, other.transfer))
+        )
+        return Breaks(step, transfer, np.maximum(self.unsettled, other.unsettled), self.rebooked)
 
 
 def find_breaks(solution: Solution, settings: Settings) -> Breaks:
-    count = len(solution.residual)
-    if len(solution.signals.times) < FEWEST_READINGS:
-        return Breaks(np.zeros(count, int), np.zeros(count, bool), np.zeros(count))
-    known, seen, found = solution.known, solution.signals.seen, solution.supplies.take(solution.clusters.of)
-    series = _squashed(solution.residual, seen)
-    own = _of_meters(series, solution, settings)
+    """The breaks of single meters, and else those of their cables."""
+    known, signals = solution.known, solution.signals
+    if len(signals.times) < FEWEST_READINGS:
+        return Breaks.none(len(known.head))
+    series = _squashed(solution.residual, signals.seen)
     cables = Cables.of(series, solution)
-    shared, unsettled = _of_cables(cables, found.take(firsts(cables.of_channel)), settings)
-    # A cable that was linked with two transformers in turn may have drawn them together, or been left with neither.
-    booked = commonest(cables.of_channel, known.transformer, known.transformer != UNKNOWN)
-    found = found.take(firsts(cables.of_channel))
+    stretch = cables.of_channel
+    found = solution.supplies.take(solution.clusters.of[firsts(stretch)])
+    shared = _of_cables(cables, found, settings)
+    # A cable that was linked with two transformers in turn may have drawn them together. One that had two MV supplies
+    # in turn fits no background, and is left with neither. Both show against the company that the records give it.
+    booked = commonest(stretch, known.transformer, known.transformer != UNKNOWN)
     booked = Supplies(np.where(booked == UNKNOWN, found.transformer, booked), found.phase)
-    if np.any(~booked.same_as(found) & (np.bincount(cables.of_channel) > 1)):
-        shared = np.where(shared > 0, shared, _of_cables(cables, booked, settings)[0])
-    shared, unsettled = (part[cables.of_channel] * ~known.head for part in (shared, unsettled))
-    return Breaks(np.where(own > 0, own, shared), (own == 0) & (shared > 0), unsettled)
+    if np.any(~booked.same_as(found) & (np.bincount(stretch) > 1)):
+        undamped = unit(sums(stretch, signals.voltage - signals.common * signals.seen))
+        for view in (cables, replace(cables, series=_squashed(undamped, cables.series != 0))):
+            shared = shared.or_else(replace(_of_cables(view, booked, settings), unsettled=shared.unsettled))
+    return _of_meters(series, solution, settings).or_else(shared.take(stretch, ~known.head))
 
 
 @dataclass(frozen=True)
@@ -74,97 +98,129 @@ class Cables:
         return Cables(stretch, total, cut_tree(1 - alike, [0.5, 0.62, 0.74]))
 
 
-def _of_meters(series: Floats, solution: Solution, settings: Settings) -> Ints:
+def _of_meters(series: Floats, solution: Solution, settings: Settings) -> Breaks:
     """Channels whose correlation with their own company falls at some moment, while that with another supply rises."""
-    known, seen, cluster = solution.known, solution.signals.seen, solution.clusters.of
-    supply = solution.supplies.numbered()
-    totals = sums(cluster, series)
-    company = _company(series, totals, solution) * seen
+    known, seen, stretch = solution.known, solution.signals.seen, solution.clusters.stretch
+    found = solution.supplies.take(solution.clusters.of[firsts(stretch)])
+    supply, totals = found.numbered(), sums(stretch, series)
+    company = _company(series, totals, stretch, supply) * seen
     moments, fall = _falls(series, company, None, settings)
-    # A record that is overruled may be newer than nearly all the readings, so a little evidence for it is enough.
-    overruled = ~known.agrees_with(solution.supplies.take(cluster)) & ~known.head
-    needed = np.where(overruled[:, None] & (np.arange(2) == 1), settings.recent_break, settings.clear_break)
-    steps = np.zeros(len(series), int)
-    for row, late in zip(*np.nonzero(fall.max(axis=2) > needed), strict=True):
-        moment, clear = moments[fall[row, late].argmax()], fall[row, late].max()
-        rise = _rises(series[[row]], seen[[row]], totals, moment, late)[0] * (supply != supply[cluster[row]])
-        if clear < settings.clear_break:
-            rise *= known.recorded.take(np.full(len(supply), row)).allows(solution.supplies)
-        if rise.max() > needed[row, late] or clear > 2 * settings.clear_break:
+    breaks = Breaks.none(len(series))
+    for row, late in zip(*np.nonzero(fall.max(axis=2) > settings.clear_break), strict=True):
+        moment = moments[fall[row, late].argmax()]
+        rise = _rises(series[[row]], seen[[row]], totals, moment, late)[0] * (supply != supply[stretch[row]])
+        if rise.max() > settings.clear_break or fall[row, late].max() > 2 * settings.clear_break:
             cost = _cost_of_waiting(series[row], seen[row], [company[row], totals[rise.argmax()]], moment, late)
-            steps[(known.meter == known.meter[row]) & (steps == 0)] = _cheapest(cost, seen[row])
-    return steps
+            breaks.step[(known.meter == known.meter[row]) & (breaks.step == 0)] = _cheapest(cost, seen[row])
+    # A record that is overruled may be newer than nearly all the readings, so a little evidence for it raises a doubt.
+    overruled = ~known.agrees_with(found.take(stretch)) & ~known.head
+    for row in np.flatnonzero(overruled & (fall[:, 1].max(axis=1) > settings.faint_break)):
+        recorded = totals[known.recorded.take(np.full(len(supply), row)).allows(found)]
+        breaks.rebooked[row] = min(_chance(ALONE * fall[row, 1].max(), settings.recent_move), 0.3)
+        for moment in np.argsort(-fall[row, 1])[:3]:
+            rise = _rises(series[[row]], seen[[row]], recorded, moments[moment], True).max(initial=0)
+            chance = _chance(_clear(fall[row, 1, moment], rise), settings.recent_move)
+            breaks.rebooked[row] = max(breaks.rebooked[row], chance)
+    return breaks
 
 
-def _company(series: Floats, totals: Floats, solution: Solution) -> Floats:
-    """For each channel, the rest of its cluster; or if it is alone, the likest cluster on its supply, if any."""
-    cluster, supply = solution.clusters.of, solution.supplies.numbered()
-    size = np.bincount(cluster)
-    company = (totals[cluster] - series) * (size[cluster] > 1)[:, None]
-    alone = np.flatnonzero((size[cluster] == 1) & (np.bincount(supply)[supply[cluster]] > 1))
-    alike = np.where(supply[cluster[alone], None] == supply, solution.near.affinity[cluster[alone]], -np.inf)
-    company[alone] = totals[alike.argmax(axis=1)]
+def _clear(lost: float, gained: float) -> float:
+    """The standard errors of a lost and a gained link together. Both must show: those who stayed lose a link too."""
+    return (min(lost, 2 * gained) + min(gained, 2 * lost)) / np.sqrt(2)
+
+
+def _chance(clear: float, prior: float) -> float:
+    """The probability of a change with these `prior` odds, which shows with this many standard errors."""
+    return float(expit(clear**2 / 2 + np.log(prior)))
+
+
+def _company(series: Floats, totals: Floats, stretch: Ints, supply: Ints) -> Floats:
+    """For each channel, the rest of its stretch; or if it is alone, the likest stretch on its supply, if any."""
+    size = np.bincount(stretch)
+    company = (totals[stretch] - series) * (size[stretch] > 1)[:, None]
+    alone = np.flatnonzero((size[stretch] == 1) & (np.bincount(supply)[supply[stretch]] > 1))
+    mates = (supply[stretch[alone], None] == supply) & (stretch[alone, None] != np.arange(len(supply)))
+    company[alone] = totals[np.where(mates, series[alone] @ unit(totals).T, -np.inf).argmax(axis=1)]
     return company
 
 
-def _of_cables(cables: Cables, supplies: Supplies, settings: Settings) -> tuple[Ints, Floats]:
-    """For each cluster, the step of its cable's break, and the probability of a late one that is too faint to date.
+@dataclass(frozen=True)
+class Suspicion:
+    """That some stretches went from one transformer to another."""
+
+    stretches: Ints
+    ends: tuple[int, int]
+    """The transformer that they are labelled with, and the other."""
+    moment: int
+    late: bool
+    """Whether they are with the other after that moment, or before."""
+    lost: float
+    """The fall of the one link, in standard errors."""
+    gained: float
+    series: list[tuple[Floats, list[Floats]]]
+    """For each phase, its series and its company at the two ends."""
+
+    @property
+    def clear(self) -> float:
+        return _clear(self.lost, self.gained)
+
+    def step(self) -> int:
+        cost = sum(_cost_of_waiting(own, own != 0, company, self.moment, self.late) for own, company in self.series)
+        return _cheapest(np.asarray(cost), np.any([own != 0 for own, _ in self.series], axis=0))
+
+
+def _of_cables(cables: Cables, supplies: Supplies, settings: Settings) -> Breaks:
+    """The breaks of the stretches, given their `supplies`: at most one transfer for each transformer at a time."""
+    breaks, dated = Breaks.none(len(supplies)), list[tuple[Suspicion, int]]()
+    for each in sorted(_suspicions(cables, supplies, settings), key=lambda each: -each.clear):
+        rivals = [(other, step) for other, step in dated if set(other.ends) & set(each.ends)]
+        near = [pair for pair in rivals if abs(pair[1] - each.moment) < 2 * cables.series.shape[1] / SPANS]
+        rest = [step for other, step in near if (other.ends, other.late) == (each.ends, each.late)]
+        if rest and each.clear > settings.clear_transfer - 2 and not breaks.step[each.stretches].any():
+            breaks.step[each.stretches] = rest[0]
+        elif not rivals and each.clear > settings.clear_transfer:
+            dated.append((each, each.step()))
+            breaks.step[each.stretches] = dated[-1][1]
+        else:
+            doubt = each.late * _chance(max(each.clear, ALONE * each.lost * (not rivals)), settings.unseen_move)
+            breaks.unsettled[each.stretches] = np.maximum(breaks.unsettled[each.stretches], doubt)
+            continue
+        breaks.transfer[each.stretches] = each.ends[0] != each.ends[1]
+    return breaks
+
+
+def _suspicions(cables: Cables, supplies: Supplies, settings: Settings) -> Iterator[Suspicion]:
+    """One for each block of stretches whose link with the rest of its transformer falls at all.
 
     A transferred cable's customers stay as alike as ever. Only its weak link with the rest of a transformer falls, and
     that with another transformer rises. Both are pooled over its phases.
     """
-    series, seen, supply = cables.series, cables.series != 0, supplies.numbered()
-    steps, unsettled = np.zeros(len(supplies), int), np.zeros(len(supplies))
-    blocks = Blocks.of(supplies, cables.partitions)
-    block, cluster = blocks.clusters(supplies, np.arange(len(blocks.source)))
-    part = numbered(block, supplies.phase[cluster])
-    kept = np.bincount(part)[part] < np.bincount(supply)[supply[cluster]]
-    if not kept.any():
-        return steps, unsettled
-    totals, first = sums(supply, series), firsts(supply)
-    part = numbered(part[kept])
-    lead = np.flatnonzero(kept)[firsts(part)]
-    own = sums(part, series, rows=cluster[kept])
-    company = (totals[supply[cluster[lead]]] - own) * (own != 0)
-    owner = numbered(block[lead])
-    moments, fall = _falls(unit(own), unit(company), owner, settings)
-    fall[..., (moments < SHORT[-1]) | (moments > series.shape[1] - SHORT[-1])] = 0
-
-    suspects = []
-    for number, late in zip(*np.nonzero(fall.max(axis=2) > settings.faint_break), strict=True):
-        moment, rows = moments[fall[number, late].argmax()], np.flatnonzero(owner == number)
-        rise = np.zeros((len(rows), supplies.transformer.max() + 1, len(PHASES)))
-        rise[:, supplies.transformer[first], supplies.phase[first]] = _rises(
-            own[rows], own[rows] != 0, totals, moment, late
-        )
-        rise[:, blocks.source[block[lead[rows[0]]]]] = 0
-        phase = supplies.phase[cluster[lead[rows]]]
-        pooled = sum(rise[k][:, ORDERS[:, phase[k]]] for k in range(len(rows))) / np.sqrt(len(rows))
-        target, order = np.unravel_index(np.argmax(pooled), np.shape(pooled))
-        lost, gained = fall[number, late].max(), np.max(pooled)
-        # Those who stayed lose a link too, but gain none.
-        clear = (min(lost, 2 * gained) + min(gained, 2 * lost)) / np.sqrt(2)
-        suspects.append((-clear, -lost, number, late, moment, target, order))
-    involved = set[int]()
-    for clear, lost, number, late, moment, target, order in sorted(suspects):
-        rows = np.flatnonzero(owner == number)
-        inside = cluster[block == block[lead[rows[0]]]]
-        if (ends := {int(supplies.transformer[inside[0]]), int(target)}) & involved:
-            continue
-        if -clear < settings.clear_transfer:
-            unsettled[inside] = np.maximum(
-                unsettled[inside], late * expit(max(clear**2, lost**2) / 2 + np.log(settings.unseen_move))
-            )
-            continue
-        involved |= ends
-        cost = np.zeros(series.shape[1])
-        for row in rows:
-            joined = (supplies.transformer == target) & (
-                supplies.phase == ORDERS[order, supplies.phase[cluster[lead[row]]]]
-            )
-            cost += _cost_of_waiting(own[row], own[row] != 0, [company[row], series[joined].sum(axis=0)], moment, late)
-        steps[inside] = _cheapest(cost, seen[inside].any(axis=0))
-    return steps, unsettled
+    supply, blocks = supplies.numbered(), Blocks.of(supplies, cables.partitions)
+    block, stretch = blocks.clusters(supplies, np.arange(len(blocks.source)))
+    part = numbered(block, supplies.phase[stretch])
+    in_company = np.flatnonzero(np.bincount(part)[part] < np.bincount(supply)[supply[stretch]])
+    if not len(in_company):
+        return
+    part = numbered(part[in_company])
+    lead, totals = in_company[firsts(part)], sums(supply, cables.series)
+    own = sums(part, cables.series, rows=stretch[in_company])
+    company, pool = (totals[supply[stretch[lead]]] - own) * (own != 0), numbered(block[lead])
+    moments, fall = _falls(unit(own), unit(company), pool, settings)
+    fall[..., (moments < SHORT[-1]) | (moments > own.shape[1] - SHORT[-1])] = 0
+    number = np.full((supplies.transformer.max() + 1, len(PHASES)), len(totals))
+    number[supplies.transformer, supplies.phase] = supply
+    totals = np.pad(totals, ((0, 1), (0, 0)))  # The last row is the silence of a phase that feeds nobody.
+    for suspect, late in zip(*np.nonzero(fall.max(axis=2) > settings.faint_break), strict=True):
+        moment, rows = moments[fall[suspect, late].argmax()], np.flatnonzero(pool == suspect)
+        here = supplies.take(stretch[lead[rows]])
+        rise = _rises(own[rows], own[rows] != 0, totals, moment, late)
+        rise[np.arange(len(rows)), supply[stretch[lead[rows]]]] = 0
+        pooled = rise[np.arange(len(rows)), number[:, ORDERS[:, here.phase]]].sum(axis=2) / np.sqrt(len(rows))
+        other, order = np.unravel_index(pooled.argmax(), pooled.shape)
+        joined = totals[number[other, ORDERS[order, here.phase]]]
+        series = [(own[row], [company[row], there]) for row, there in zip(rows, joined, strict=True)]
+        ends, inside = (int(here.transformer[0]), int(other)), stretch[block == block[lead[rows[0]]]]
+        yield Suspicion(inside, ends, moment, bool(late), fall[suspect, late].max(), pooled.max(), series)
 
 
 def _falls(series: Floats, company: Floats, pool: Ints | None, settings: Settings) -> tuple[Ints, Floats]:
@@ -194,7 +250,8 @@ def _rises(series: Floats, seen: Bools, others: Floats, moment: int, late: bool)
     found, variance = [], np.zeros((len(series), 1))
     for side in (slice(moment), slice(moment, None))[:: -1 if late else 1]:
         energy = seen[:, side].astype(np.float32) @ (others[:, side] ** 2).T
-        found.append(fisher(unit(series[:, side]) @ others[:, side].T / np.sqrt(energy + TINY)))
+        own = centred(series[:, side], seen[:, side])
+        found.append(fisher(unit(own) @ others[:, side].T / np.sqrt(energy + TINY)))
         variance += 1 / np.maximum(seen[:, side].sum(axis=1, keepdims=True) - 2, 1e-3)
     return (found[0] - np.maximum(found[1], 0)) / np.sqrt(variance)
 

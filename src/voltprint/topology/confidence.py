@@ -36,6 +36,23 @@ class Posterior:
         phases = self.given(supplies.transformer)
         return np.where(supplies.phase == UNKNOWN, phases.sum(axis=1), phases[np.arange(len(phases)), supplies.phase])
 
+    def or_else(self, stated: Supplies, found: Supplies, chance: Floats) -> "Posterior":
+        """With this `chance` each is on the `stated` supply instead, and as `found` in whatever that leaves open."""
+        rows = np.flatnonzero(chance)
+        transformer = np.where(stated.transformer == UNKNOWN, found.transformer, stated.transformer)[rows]
+        phase = np.where(stated.phase == UNKNOWN, found.phase, stated.phase)[rows]
+        phases = np.r_[self.phases * (1 - chance[self.of, None]), np.eye(len(PHASES))[phase] * chance[rows, None]]
+        return Posterior.of_entries(np.r_[self.of, rows], np.r_[self.transformer, transformer], phases)
+
+    @staticmethod
+    def of_entries(of: Ints, transformer: Ints, odds: Floats) -> "Posterior":
+        """From `odds` by phase, in any order and with repeats."""
+        row = numbered(of, transformer)
+        first, odds = firsts(row), sums(row, odds)
+        return Posterior(
+            of[first], transformer[first], odds / np.bincount(of[first], odds.sum(axis=1))[of[first], None]
+        )
+
     def runner_up(self, supplies: Supplies) -> Supplies:
         """The likeliest supplies other than these."""
         others = self.phases * (self.transformer != UNKNOWN)[:, None]
@@ -83,13 +100,11 @@ class Confidence:
         transformer = np.r_[
             supplies.transformer, np.where(moves.stands_for[move] > 1, UNKNOWN, after.transformer)[kept]
         ]
-        row = numbered(of, transformer)
-        phases = sums(
-            row, np.eye(len(PHASES))[np.r_[supplies.phase, after.phase[kept]]], np.r_[np.ones(count), odds[move[kept]]]
+        weight = np.r_[np.ones(count), odds[move[kept]]][:, None]
+        grouping = Posterior.of_entries(
+            of, transformer, np.eye(len(PHASES))[np.r_[supplies.phase, after.phase[kept]]] * weight
         )
-        of, transformer = of[firsts(row)], transformer[firsts(row)]
-        phases /= np.bincount(of, phases.sum(axis=1))[of, None]
-        lettered = np.einsum("rp,rpq->rq", phases, (lettering / ways[:, None, None])[transformer])
+        lettered = np.einsum("rp,rpq->rq", grouping.phases, (lettering / ways[:, None, None])[grouping.transformer])
 
         main = best(cluster, odds[move])
         # One visit names a block's transformer, but only one of its phases.
@@ -98,8 +113,8 @@ class Confidence:
         rival = move[best(cluster, gain[move] + 1e6 * back)]
         names = list(terms)
         return Confidence(
-            Posterior(of, transformer, lettered),
-            Posterior(of, transformer, phases),
+            Posterior(grouping.of, grouping.transformer, lettered),
+            grouping,
             numbered(moves.block[move[main]], phase),
             [names[term] for term in gains[:, rival].argmin(axis=0)],
         )

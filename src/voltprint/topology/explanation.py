@@ -45,7 +45,9 @@ def sentences(inference: Inference, found: pd.DataFrame) -> list[str]:
         clauses += ["It rests on its record"] * bool(
             inference.decided_by[row] == "records" and not mates and agrees[row]
         )
-        clauses += ["Its cable may have been transferred lately"] * bool(inference.unsettled[row] > 0.02)
+        clauses += ["Its latest readings suggest that it has moved"] * bool(
+            inference.unsettled[row] + inference.rebooked[row] > 0.02
+        )
         first, *rest = filter(
             None, [*clauses, _doubt(*sure) if named[row] else "No record names this group's transformer"]
         )

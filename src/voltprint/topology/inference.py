@@ -65,6 +65,8 @@ class Inference:
     """Field checks that the data strongly contradict. They stand in ``supplies``."""
     unsettled: Floats
     """The probability of a late transfer that is too faint to date."""
+    rebooked: Floats
+    """The probability that it has just moved to where its record has it."""
     moves: list[Move]
     doubt: Ints
     """Channels with the same number share their main doubt, so that a visit to one of them settles all."""
@@ -148,7 +150,9 @@ class Episodes:
             transformer=np.where(self.stale & ~(known.verified & after & before), UNKNOWN, known.transformer),
             phase=np.where(known.head & ~head, UNKNOWN, known.phase),
         )
-        return signals.take(self.channel, (steps >= self.start[:, None]) & (steps < self.stop[:, None])), known
+        return signals.take(
+            self.channel, (steps >= (self.start + (self.start > 0))[:, None]) & (steps < self.stop[:, None])
+        ), known
 
 
 @on_one_thread
@@ -168,6 +172,10 @@ def infer(readings: Readings, known: Known, progress: Progress = silent, setting
     recorded = Supplies(*(commonest(cluster, part, part != UNKNOWN) for part in (told.transformer, told.phase)))
     confidence = Confidence.of(solution, recorded)
     posterior, grouping = confidence.posterior.take(cluster), confidence.grouping.take(cluster)
+    posterior, grouping = (
+        table.or_else(told.recorded, solution.supplies.take(cluster), breaks.rebooked)
+        for table in (posterior, grouping)
+    )
     disputed = told.verified & (posterior.of_supplies(told.recorded) < settings.disputed)
     supplies = _decide(solution.supplies.take(cluster), posterior, told, settings)
     carried = (
@@ -191,6 +199,7 @@ def infer(readings: Readings, known: Known, progress: Progress = silent, setting
         grouping=grouping.take(back),
         disputed=disputed[back],
         unsettled=breaks.unsettled[back],
+        rebooked=breaks.rebooked[back],
         moves=_moves(episodes, supplies, grouping, order, signals.times, settings),
         doubt=confidence.doubt[cluster[back]],
         decided_by=["voltage" if carried[row] else confidence.decided_by[cluster[row]] for row in back],

@@ -122,13 +122,19 @@ class Moves:
             owner, target, stands_for = owner[wanted], target[wanted], stands_for[wanted]
 
         # Two orders that differ only in a phase that the block lacks are one move.
-        present = np.zeros((len(every), ORDERS.shape[1]), int)
-        present[block, supplies.phase[cluster]] = 1
+        held = np.zeros((len(every), ORDERS.shape[1]), int)
+        np.add.at(held, (block, supplies.phase[cluster]), 1)
+        present = held > 0
         effect = present @ ((ORDERS + 1) * 4 ** np.arange(ORDERS.shape[1])).T
         distinct = (effect[:, :, None] == effect[:, None, :]).argmax(axis=2) == np.arange(len(ORDERS))
         allowed = np.hstack([distinct[owner], np.zeros((len(owner), 1), bool)])
         home = target == blocks.source[owner]
-        allowed[home, 0] = False
+        # Nor is it worth giving whole supplies letters that are free: that only letters their transformer anew.
+        on_phase = np.zeros((fresh, ORDERS.shape[1]), int)
+        np.add.at(on_phase, (supplies.transformer, supplies.phase), 1)
+        rest = on_phase[blocks.source] > held
+        free = ~np.any(present[:, None] & (rest[:, ORDERS] | rest[:, None]), axis=2) & ~whole[:, None]
+        allowed[home, :-1] &= ~free[owner[home]] & (np.arange(len(ORDERS)) > 0)
         allowed[:, -1] = whole[owner] & ~home & np.isin(target, in_use) & (target < near.named) & (stands_for == 1)
         exchanges = np.flatnonzero(allowed[:, -1])
         ends = np.sort([blocks.source[owner[exchanges]], target[exchanges]], axis=0)

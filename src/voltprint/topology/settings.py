@@ -23,7 +23,8 @@ class Settings:
     least_wrong: float = 0.05
     prior_records: int = 30
     wrong_together: float = 0.001
-    all_wrong: float = 15
+    each_together: float = 0.25
+    lone_tie: float = 0.3
     far_apart: float = 0.001
     wrong_lettering: float = 0.0005
     wrong_head: float = 0.005
@@ -32,12 +33,16 @@ class Settings:
     mv_lettering: float = 0.02
     mv_misleading: float = 0.01
     mv_sharpness: float = 0.7
-    mv_ridge: float = 1.0
+    mv_ridge: float = 0.1
+    mv_apart: float = 6.0
+    mv_lettering_among_poles: float = 0.3
     mv_caution: float = 2.0
     deserted: float = 0.2
     nearby: int = 16
     unrecorded: float = 0.05
     terminal: float = 0.015
+    strays: float = 0.03
+    lone_home: float = 3.0
     stray_link: float = 1e-3
     few_readings: int = 8
     candidates: int = 3
@@ -46,7 +51,7 @@ class Settings:
     disputed: float = 0.05
     record_stands: float = 0.5
     clear_break: float = 5.5
-    recent_break: float = 3.2
+    recent_move: float = 1e-4
     left_after_break: float = 0.45
     clear_transfer: float = 5.2
     faint_break: float = 2.3

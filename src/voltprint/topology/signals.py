@@ -32,7 +32,8 @@ class Signals:
         """Some channels, each only `within` some times."""
         voltage, seen, power = self.voltage[rows], self.seen[rows], self.power[:, rows]
         if within is not None:
-            voltage, seen, power = voltage * within, seen & within, power * within
+            seen = seen & within
+            voltage, power = centred(voltage, seen), centred(power, seen)
         return Signals(self.times, voltage, seen, self.common, power)
 
     def dithered(self) -> "Signals":
@@ -80,6 +81,12 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
     powers = [whiten(power) * weight for power in (readings.p_kw, readings.q_kvar) if power is not None]
     power = np.stack(powers) if powers else np.zeros((0, *seen.shape), np.float32)
     return Signals(times, voltage * weight, seen, common * weight, power)
+
+
+def centred(series: Floats, seen: Bools) -> Floats:
+    """Each row less its mean where it is `seen`, and zero elsewhere. A move shifts a channel's level too."""
+    count = np.maximum(seen.sum(axis=-1, keepdims=True), 1, dtype=np.float32)
+    return (series - np.sum(series * seen, axis=-1, keepdims=True) / count) * seen
 
 
 def _time_of_day(times: pd.DatetimeIndex) -> Floats:

@@ -121,12 +121,15 @@ def _model(
     heads, meters = (term.of(cluster, known, prior.nearby, settings) for term in (Heads, Meters))
     loaded = clusters.drop is not None and "impedance" not in settings.without
     weight = 1 - settings.impedance_weight * loaded
-    voltage = Voltage.learn(clusters, supplies, searched, prior.count, weight, settings)
+    # Before the first search, a cluster with no recorded phase has an arbitrary one, from which nothing can be learnt.
+    guessed = (np.bincount(cluster, known.phase != UNKNOWN) == 0) & (not searched)
+    taught = replace(supplies, transformer=numbered(supplies.transformer, np.cumsum(guessed) * guessed))
+    voltage = Voltage.learn(clusters, taught, searched, prior.count, weight, settings)
     terms: dict[str, Term] = {"voltage": voltage, "records": records, "transformers": prior}
-    terms["upstream"] = Upstream.learn(clusters.busbar, background, supplies, settings)
+    terms["upstream"] = Upstream.learn(clusters.busbar, background, taught, settings)
     if clusters.drop is not None:
         terms["impedance"] = SharedImpedance.learn(
-            clusters, clusters.drop, background, supplies, searched, prior.count, settings
+            clusters, clusters.drop, background, taught, searched, prior.count, settings
         )
     if known.head.any() or known.verified.any():
         terms["heads"] = heads
@@ -145,6 +148,7 @@ def _model(
         for rows in (~known.head, known.head | known.verified)
     ]
     cables = cut_tree(40 - np.clip(affinity, 0, 40), [40 - np.log(prior.nearby) - odds for odds in CABLES])
-    partitions = [*cables, recorded[0], known.meter[firsts(cluster)]]
+    phases = cut_tree(1 - voltage.correlations.value, [0.93, 0.85])
+    partitions = [*cables, *phases, recorded[0], known.meter[firsts(cluster)]]
     near = Neighbourhood(partitions, affinity, np.stack(recorded, axis=1), known.transformers, prior.nearby)
     return Score({name: term for name, term in terms.items() if name not in settings.without}), near

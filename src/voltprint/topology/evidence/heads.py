@@ -42,6 +42,6 @@ class Heads:
             self.checked_phases[trials.cluster, trials.phase]
         )
         for votes, odds in self.naming:
-            trial, meters, _ = votes.against(trials)
-            score -= odds * np.bincount(trial, meters, len(trials))
+            trial, row = votes.against(trials)
+            score -= odds * np.bincount(trial, votes.meters[row], len(trials))
         return score

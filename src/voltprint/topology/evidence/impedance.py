@@ -54,7 +54,14 @@ class SharedImpedance:
         series = background.damped(clusters.busbar) * clusters.seen, drop, clusters.seen
         found, pairs = Correlations.of(*series), Trials.in_place(supplies).same_phase
         chance = found.chance(supplies if trusted else None, series[0].shape[1], transformers, settings)
-        link = Link.learn(SAME_PHASE, _pooled(found, pairs)[pairs.count > 0], chance, settings, rising=True)
+        link = Link.learn(
+            SAME_PHASE,
+            _pooled(found, pairs)[pairs.count > 0],
+            settings.strays * len(clusters),
+            chance,
+            settings,
+            rising=True,
+        )
         return SharedImpedance(series, found, link, settings.impedance_weight)
 
     def __call__(self, trials: Trials) -> Floats:

@@ -69,11 +69,23 @@ class Link:
     """Of shape (``SHARES``, ``MEASURED``)."""
 
     @staticmethod
-    def learn(expected: Floats, measured: Floats, chance: Chance, settings: Settings, rising: bool = False) -> "Link":
-        """The mixture that is `expected`, moved towards what was `measured` on pairs that are labelled so."""
+    def learn(
+        expected: Floats, measured: Floats, strays: float, chance: Chance, settings: Settings, rising: bool = False
+    ) -> "Link":
+        """The mixture that is `expected`, moved towards what was `measured` on pairs that are labelled so.
+
+        Args:
+            strays: How many of those pairs are thought to be labelled wrongly.
+            rising: Whether a higher correlation is never weaker evidence.
+        """
         kernel, counts, weights = _kernel(chance.effective), _histogram(measured), _normal(expected)
+        wrong = min(strays / max(len(measured), 1), 0.9)
         for _ in range(8):
-            explained = weights * (kernel @ (counts / (weights @ kernel)))
+            explained = (
+                (1 - wrong)
+                * weights
+                * (kernel @ (counts / (((1 - wrong) * weights + wrong * chance.weights) @ kernel)))
+            )
             weights = _normal(explained + settings.prior_records * _normal(expected))
         readings = chance.readings * SHARES
         table = np.stack(

@@ -32,7 +32,9 @@ class Meters:
 
     @staticmethod
     def of(cluster: Ints, known: Known, transformers: int, settings: Settings) -> "Meters":
-        return Meters(np.sqrt(shared_meters(cluster, known)) * log_odds(settings.wrong_meter, transformers))
+        shared, several = shared_meters(cluster, known), np.bincount(cluster) > 1
+        weight = np.where((shared == 1) & several & several[:, None], np.float32(settings.lone_tie), np.sqrt(shared))
+        return Meters(weight * log_odds(settings.wrong_meter, transformers))
 
     def __call__(self, trials: Trials) -> Floats:
         apart, together = (pairs.total(self.ties[pairs.clusters]) for pairs in (trials.other_phase, trials.same_phase))

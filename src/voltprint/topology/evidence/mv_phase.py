@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import inv
 from scipy.special import softmax
 
-from voltprint.data.arrays import TINY, Floats, unit
+from voltprint.data.arrays import TINY, Floats, Ints, unit
 from voltprint.model.supply import PHASES, Supplies
 from voltprint.numerics.grouped import members
 from voltprint.topology.evidence.transformers import Transformers
@@ -15,30 +15,26 @@ from voltprint.topology.settings import Settings
 
 SHARPNESS = np.array([0, *np.geomspace(0.25, 16, 19)])
 WRONG = np.linspace(0, 0.45, 10)
+"""The shares of pole transformers that may be booked on a phase drawn at random."""
 
 
 @dataclass(frozen=True)
 class MvPhase:
     """Σ over clusters of log softmax(s · ŷ), where ŷ is a kernel ridge regression from busbar voltage to phase.
 
-    Each transformer is predicted from all the others. The sharpness s is what best explains the records and heads, so
-    the term is worth nothing where transformers share no supply, or nothing names a phase. A single-phase transformer
-    has the letter of its MV phase by definition, but a three-phase one may be lettered unlike the rest.
+    Each transformer is predicted from all the others. The sharpness s must fit the records and heads, so the term is
+    worth nothing where transformers share no supply, or nothing names a phase. A transformer with one phase in use has
+    the letter of its MV phase, but any other may be lettered unlike the rest.
     """
 
     votes: Floats
     """Log likelihoods, of shape (clusters, phases)."""
-    transformers: Transformers
-    settings: Settings
+    unlike: float
+    """The chance that a transformer with several phases is lettered unlike the rest."""
 
     @staticmethod
     def learn(
-        busbar: Floats,
-        supplies: Supplies,
-        searched: bool,
-        stated: Floats,
-        transformers: Transformers,
-        settings: Settings,
+        busbar: Floats, supplies: Supplies, searched: bool, stated: Floats, prior: Transformers, settings: Settings
     ) -> "MvPhase":
         """
         Args:
@@ -47,41 +43,52 @@ class MvPhase:
             stated: The log likelihood of each cluster's phases from records and heads alone.
         """
         stated = softmax(stated, axis=1)
-        taught = np.eye(len(PHASES))[supplies.phase] if searched else stated
-        series, transformer = unit(busbar), supplies.transformer
-        kernel = series @ series.T
-        inverse = inv(
-            kernel + settings.mv_ridge * np.eye(len(kernel), dtype=np.float32), assume_a="pos", check_finite=False
+        predicted = _predict(
+            busbar, supplies.transformer, np.eye(len(PHASES))[supplies.phase] if searched else stated, settings
         )
-        size = np.bincount(transformer)
-        target = taught - taught.mean(axis=1, keepdims=True)
+        misleading = settings.mv_misleading * (1.05 - prior.single_phase)
+        chance = softmax(SHARPNESS[:, None, None] * predicted, axis=2) * (1 - misleading) + misleading / len(PHASES)
+        agreeing = np.sum(chance * stated, axis=2)
+        wrong = (WRONG * prior.single_phase**2 + 0.005)[:, None, None]
+        fit = np.log(agreeing * (1 - wrong) + wrong / len(PHASES)).sum(axis=2).max(axis=0)
+        # Wrong statements hide how sharp the signature is, above all when a whole lateral's are wrong together. Where
+        # it falls into three clear groups, and they fit the statements at all, its own scatter is the better guide.
+        apart = _sharpness(predicted) > settings.mv_apart and fit.max() - fit[0] > 10 * settings.mv_caution
+        fitting = np.flatnonzero(fit > fit[0] if apart else fit >= fit.max() - settings.mv_caution)
+        shown = settings.mv_sharpness * _sharpness(predicted)
+        chosen = chance[fitting[np.abs(SHARPNESS[fitting] - shown).argmin()] if fitting[0] else 0]
+        unlike = settings.mv_lettering + settings.mv_lettering_among_poles * prior.single_phase**2
+        return MvPhase(np.log(chosen / chosen.max(axis=1, keepdims=True)), unlike)
+
+    def __call__(self, trials: Trials) -> Floats:
+        several = np.count_nonzero(trials.by_phase(), axis=0) > 1
+        return trials.lettered(self.votes, several * self.unlike, repeated=True)
+
+
+def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settings) -> Floats:
+    """ŷ for each cluster and phase, of unit spread, from what is `taught` of the other transformers' phases.
+
+    A stiff ridge sees only the strongest movements, and so cannot learn a lateral's phase from that lateral's own
+    wrong records. Where the MV phases are not among those movements, a slack one is needed.
+    """
+    series, target = unit(busbar), taught - taught.mean(axis=1, keepdims=True)
+    kernel, size = series @ series.T, np.bincount(transformer)
+    quiet = 1 / (np.linalg.norm(busbar, axis=1, keepdims=True) + TINY)
+    for ridge in (max(settings.mv_ridge * len(kernel), 1), 1):
+        inverse = inv(kernel + ridge * np.eye(len(kernel), dtype=np.float32), assume_a="pos", check_finite=False)
         weighted, predicted = inverse @ target, np.empty_like(target)
         for count in np.unique(size[size > 0]):
             own = members(transformer, np.flatnonzero(size == count))[1].reshape(-1, count)
             predicted[own] = target[own] - np.linalg.solve(inverse[own[:, :, None], own[:, None]], weighted[own])
-        quiet = 1 / (np.linalg.norm(busbar, axis=1, keepdims=True) + TINY)
         predicted *= np.minimum(quiet / np.median(quiet), 1.5)
         predicted /= predicted.std() + 1e-9
-        doubt = 1.05 - transformers.single_phase
-        misleading = settings.mv_misleading * doubt
-        chance = softmax(SHARPNESS[:, None, None] * predicted, axis=2) * (1 - misleading) + misleading / 3
-        agreeing = np.sum(chance * stated, axis=2)
-        fit = np.max(
-            [
-                np.log(agreeing * (1 - wrong) + wrong / 3).sum(axis=1)
-                for wrong in WRONG * transformers.single_phase**2 + 0.005
-            ],
-            axis=0,
-        )
-        # Wrong statements hide how sharp the signature is, but the scatter within its three groups shows it.
-        groups = np.eye(len(PHASES))[predicted.argmax(axis=1)] - 1 / len(PHASES)
-        distance = np.sum(predicted * groups) / np.sum(groups**2)
-        shown = settings.mv_sharpness * distance / (1.5 * np.mean((predicted - distance * groups) ** 2) + TINY)
-        fitting = np.flatnonzero(fit >= fit.max() - settings.mv_caution)
-        chosen = chance[fitting[np.abs(SHARPNESS[fitting] - shown).argmin()] if fitting[0] else 0]
-        return MvPhase(np.log(chosen / chosen.max(axis=1, keepdims=True)), transformers, settings)
+        agreement = target[np.arange(len(target)), predicted.argmax(axis=1)].sum() / (target.max(axis=1).sum() + TINY)
+        if agreement > 0.5 and _sharpness(predicted) > settings.mv_apart:
+            break
+    return predicted
 
-    def __call__(self, trials: Trials) -> Floats:
-        single = np.count_nonzero(trials.by_phase(), axis=0) < 2
-        unlike = self.settings.mv_lettering + 0.3 * self.transformers.single_phase**2
-        return trials.lettered(self.votes, (1 - single) * unlike, repeated=True)
+
+def _sharpness(predicted: Floats) -> float:
+    """The lead of the likeliest phase over the variance between the other two, as for three Gaussian groups."""
+    third, second, first = np.sort(predicted, axis=1).T
+    return float(np.mean(first - (second + third) / 2) / (np.mean((second - third) ** 2) / 2 + TINY))

@@ -28,18 +28,11 @@ class Votes:
         first = rows[firsts(pair)]
         return Votes(cluster[first], known.transformer[first], np.bincount(pair, known.share_of_meter[rows]))
 
-    def against(self, trials: Trials) -> tuple[Ints, Floats, Floats]:
-        """For each trial and each other transformer that its meters name: the trial, how many of its meters name that
-        one, and their share of all that do.
-        """
+    def against(self, trials: Trials) -> tuple[Ints, Ints]:
+        """The votes for another transformer than the one they are tried on: each one's trial, and its row here."""
         entry, row = members(self.cluster, trials.cluster)
         wrong = self.transformer[row] != trials.name[trials.trial[entry]]
-        trial, row = trials.trial[entry[wrong]], row[wrong]
-        pair = numbered(trial, self.transformer[row])
-        owner = np.zeros(pair.max(initial=-1) + 1, int)
-        owner[pair] = trial
-        share = self.meters / np.bincount(self.transformer, self.meters)[self.transformer]
-        return owner, np.bincount(pair, self.meters[row]), np.bincount(pair, share[row])
+        return trials.trial[entry[wrong]], row[wrong]
 
 
 def phase_votes(cluster: Ints, phase: Ints, odds: Floats) -> Floats:
@@ -94,10 +87,18 @@ class Records:
         return Records(Votes.of(cluster, known, customer), odds, phases, whole_poles, transformers, settings)
 
     def __call__(self, trials: Trials) -> Floats:
-        trial, meters, share = self.votes.against(trials)
-        together = -log_odds(self.settings.wrong_together, self.transformers.nearby - 1) - np.log(np.maximum(meters, 1))
-        together -= share**2 * np.minimum(2 + meters, self.settings.all_wrong)
-        naming = np.bincount(trial, np.logaddexp(-meters * self.odds, together), len(trials))
+        votes, settings = self.votes, self.settings
+        trial, row = votes.against(trials)
+        # Records that are wrong together fill their clusters. Those scattered among right ones are wrong one by one.
+        leads = (votes.meters >= np.bincount(votes.cluster, votes.meters)[votes.cluster] / 2)[row]
+        naming = -self.odds * np.bincount(trial, votes.meters[row] * ~leads, len(trials))
+        trial, row = trial[leads], row[leads]
+        crowd = numbered(trial, votes.transformer[row])
+        first, meters = firsts(crowd), np.bincount(crowd, votes.meters[row])
+        share = meters / np.bincount(votes.transformer, votes.meters)[votes.transformer[row[first]]]
+        together = log_odds(settings.wrong_together, self.transformers.nearby - 1) + np.log(np.maximum(meters, 1))
+        together += share**2 * (2 + meters) + settings.each_together * meters
+        naming += np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together), len(trials))
         # Whatever the grid is like, the phase of a transformer with one phase in use may have been recorded once.
         single = (0.3 + 0.7 * self.transformers.is_single_phase(trials)) * self.transformers.single_phase**2
         return naming + trials.lettered(self.phases, single * self.whole_poles + self.settings.wrong_lettering)

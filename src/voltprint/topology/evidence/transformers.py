@@ -49,6 +49,7 @@ class Transformers:
         slip = 0.005 if trusted else settings.wrong_phase * 0.75
         log = channels * np.log(3 * (1 - 2 * slip)) + (channels.sum(axis=0) - channels) * np.log(3 * slip)
         odds, share = np.exp(np.minimum(log, 30)).mean(axis=0), 0.5
+        odds[channels.sum(axis=0) == 1] = settings.lone_home
         for _ in range(50 * bool(trusted or (known.phase != UNKNOWN).any())):
             share = (np.sum(share * odds / (share * odds + 1 - share)) + 0.5) / (len(odds) + 2.5)
         on_record = np.bincount(clusters.of, known.transformer != UNKNOWN) > 0

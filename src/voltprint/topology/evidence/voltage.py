@@ -68,8 +68,15 @@ class Voltage:
         found, trials = Correlations.of(clusters.local, clusters.local, clusters.seen), Trials.in_place(supplies)
         chance = found.chance(supplies if trusted else None, clusters.seen.shape[1], transformers, settings)
         along, across = trials.same_phase, trials.other_phase
-        same = Link.learn(SAME_PHASE, _pooled(found, along)[along.count > 0], chance, settings, rising=True)
-        other = Link.learn(OTHER_PHASE, fisher(found.value[across.clusters]), chance, settings)
+        same = Link.learn(
+            SAME_PHASE,
+            _pooled(found, along)[along.count > 0],
+            settings.strays * len(clusters),
+            chance,
+            settings,
+            rising=True,
+        )
+        other = Link.learn(OTHER_PHASE, fisher(found.value[across.clusters]), 0, chance, settings)
         return Voltage._of(clusters, found, same, other, weight)
 
     @staticmethod
