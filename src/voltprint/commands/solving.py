@@ -9,7 +9,6 @@ from voltprint.data.outcome import Outcome
 from voltprint.data.pictures import PART_SHARE, capped
 from voltprint.data.records import KEY, Records
 from voltprint.data.samples import Samples
-from voltprint.data.wording import examples
 from voltprint.topology.findings import Choice, find
 from voltprint.topology.pictures import pictures
 
@@ -29,11 +28,6 @@ def solve(samples: Samples, records: Records, job: Job, intake: Intake) -> Outco
     channels = enrol(grid, samples.name, records, intake)
     taken = {*records.table.transformer, *channels.meter}
     found = find(grid, channels, job.choice, taken, intake.progress, spelling, job.part)
-    notes = [f"The voltages strongly disagree with the field check of {examples(found.disputed)}."] * bool(
-        found.disputed
-    )
-    if (channels.transformer == "").all():
-        notes.append("No record or head names a transformer, so even clear groups stay uncertain.")
     tables = {
         "assignments": found.assignments,
         "changes": found.changes,
@@ -46,7 +40,7 @@ def solve(samples: Samples, records: Records, job: Job, intake: Intake) -> Outco
         "end": grid.times[-1].isoformat(),
         "interval_minutes": (grid.times[1] - grid.times[0]).total_seconds() / 60,
     }
-    about = [*notes, *intake.notes], period, dict(samples.channel_names)
+    about = [*found.notes, *intake.notes], period, dict(samples.channel_names)
     if not job.cables:
         return Outcome(tables, *about)
 

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from voltprint.data.arrays import Bools, Ints
-from voltprint.numerics.grouped import numbered
+from voltprint.numerics.grouped import commonest, numbered
 
 UNKNOWN = -1
 PHASES = ("A", "B", "C")
@@ -36,6 +36,15 @@ class Supplies:
         """Whether `other` agrees with all that is stated here. An ``UNKNOWN`` transformer or phase allows any."""
         transformer = (self.transformer == UNKNOWN) | (self.transformer == other.transformer)
         return transformer & ((self.phase == UNKNOWN) | (self.phase == other.phase))
+
+    def filled_from(self, other: "Supplies") -> "Supplies":
+        """With the other's transformer or phase wherever this one's is ``UNKNOWN``."""
+        transformer = np.where(self.transformer == UNKNOWN, other.transformer, self.transformer)
+        return Supplies(transformer, np.where(self.phase == UNKNOWN, other.phase, self.phase))
+
+    def commonest(self, group: Ints) -> "Supplies":
+        """For each group of rows, the transformer and the phase that most of them state, if any does."""
+        return Supplies(*(commonest(group, part, part != UNKNOWN) for part in (self.transformer, self.phase)))
 
     def numbered(self) -> Ints:
         """For each row, a number from 0 that it shares with the rows on the same supply."""

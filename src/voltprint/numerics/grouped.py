@@ -26,7 +26,7 @@ def best(group: Ints, merit: Floats | Ints) -> Ints:
     return order[firsts(group[order])]
 
 
-def commonest(group: Ints, value: Ints, weight: Floats | None = None) -> Ints:
+def commonest(group: Ints, value: Ints, weight: Floats | Bools | None = None) -> Ints:
     """The value with the most weight in each group."""
     pair = numbered(group, value)
     return value[best(group, np.bincount(pair, weight)[pair])]

@@ -12,13 +12,14 @@ import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
 from voltprint.model.supply import UNKNOWN, Supplies
-from voltprint.numerics.grouped import commonest, firsts, members, numbered, sums
+from voltprint.numerics.correlation import FEW_GAPS, leading
+from voltprint.numerics.grouped import firsts, members, numbered, sums
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
 from voltprint.topology.signals import Signals
 
-FEW_GAPS = 0.9
-"""A channel with this share of the readings has its gaps filled with the common mode alone."""
+NEIGHBOUR_READINGS = 500
+"""Enough to find a channel's likest neighbour."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Background:
             common.damped(signals.voltage[rows] - signals.common * signals.seen[rows]),
             known.recorded.take(rows),
         )
-        series, supply = unit(local), recorded.numbered()
+        series, supply = unit(local[:, :: local.shape[1] // NEIGHBOUR_READINGS + 1]), recorded.numbered()
         alike = series @ series.T
         np.fill_diagonal(alike, -1)
 
@@ -94,7 +95,7 @@ class Background:
         busbar: Floats, supplies: Supplies, cluster: Ints, known: Known, settings: Settings
     ) -> "Background":
         """From the clusters' busbar voltages. Two whose crowds of records differ count as apart, whatever their labels."""
-        booked = commonest(cluster, known.transformer, known.transformer != UNKNOWN)
+        booked = known.recorded.commonest(cluster).transformer
         crowd = np.where(np.bincount(cluster, known.transformer == booked[cluster]) >= 2, booked, UNKNOWN)
         none = np.zeros((0, busbar.shape[1]), np.float32)
         return Background(none, none)._extended(busbar, supplies, crowd, settings)
@@ -112,28 +113,22 @@ class Background:
         a, b = a[related], b[related]
         left, right, series = self.left, self.right, self.damped(series)
         edge = settings.background_edge * (1 + np.sqrt(len(series) / series.shape[1])) ** 2
+        series = unit(series)
+        gram = series @ series.T
         for _ in range(settings.background_rounds):
-            series = unit(series)
-            correlation = series @ series.T
-            correlation[a, b] = np.maximum(correlation[a, b], 0) * (supplies.phase[a] != supplies.phase[b])
-            values, vectors = _leading(correlation, settings.background_rank)
+            whole = gram[a, b]
+            gram[a, b] = np.maximum(whole, 0) * (supplies.phase[a] != supplies.phase[b])
+            values, vectors = leading(gram, settings.background_rank)
+            gram[a, b] = whole
             strong = values > edge
             if not strong.any():
                 break
             movements = np.linalg.qr(series.T @ vectors[:, strong])[0].T
-            kept = np.sqrt(settings.background_left * edge / values[strong][: len(movements)])
-            cut = (1 - kept)[:, None].astype(np.float32) * movements
-            series = series - (series @ movements.T) @ cut
+            kept = np.sqrt(settings.background_left * edge / values[strong][: len(movements)]).astype(np.float32)
+            loadings, cut = series @ movements.T, (1 - kept)[:, None] * movements
+            gram -= loadings * (1 - kept**2) @ loadings.T
+            scale = 1 / np.sqrt(np.maximum(np.diag(gram), 1e-6))[:, None]
+            series = (series - loadings @ cut) * scale
+            gram *= scale * scale.T
             left, right = np.vstack([left, movements - (movements @ right.T) @ left]), np.vstack([right, cut])
         return Background(left, right)
-
-
-def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """The largest eigenvalues of a symmetric matrix, falling, and their vectors; by subspace iteration if it is large."""
-    basis = np.eye(len(matrix), dtype=np.float32)
-    if len(matrix) > 3 * count:
-        basis = np.random.default_rng(0).standard_normal((len(matrix), count), np.float32)
-        for _ in range(3):
-            basis = np.linalg.qr(matrix @ basis)[0]
-    values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
-    return values[::-1], basis @ vectors[:, ::-1]

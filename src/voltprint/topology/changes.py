@@ -10,10 +10,9 @@ import numpy as np
 from scipy.special import expit
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, median, unit
-from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
-from voltprint.numerics.grouped import commonest, firsts, numbered, sums
-from voltprint.topology.clusters import cut_tree
-from voltprint.topology.evidence.links import fisher
+from voltprint.model.supply import ORDERS, PHASES, Supplies
+from voltprint.numerics.correlation import cut_tree, fisher
+from voltprint.numerics.grouped import firsts, numbered, sums
 from voltprint.topology.evidence.meters import shared_meters
 from voltprint.topology.search import Blocks
 from voltprint.topology.settings import Settings
@@ -64,15 +63,14 @@ def find_breaks(solution: Solution, settings: Settings) -> Breaks:
     known, signals = solution.known, solution.signals
     if len(signals.times) < FEWEST_READINGS:
         return Breaks.none(len(known.head))
-    series = _squashed(solution.residual, signals.seen)
+    series = _squashed(solution.clusters.residual, signals.seen)
     cables = Cables.of(series, solution)
     stretch = cables.of_channel
     found = solution.supplies.take(solution.clusters.of[firsts(stretch)])
     shared = _of_cables(cables, found, settings)
     # A cable that was linked with two transformers in turn may have drawn them together. One that had two MV supplies
     # in turn fits no background, and is left with neither. Both show against the company that the records give it.
-    booked = commonest(stretch, known.transformer, known.transformer != UNKNOWN)
-    booked = Supplies(np.where(booked == UNKNOWN, found.transformer, booked), found.phase)
+    booked = replace(known.recorded.commonest(stretch).filled_from(found), phase=found.phase)
     if np.any(~booked.same_as(found) & (np.bincount(stretch) > 1)):
         undamped = unit(sums(stretch, signals.voltage - signals.common * signals.seen))
         for view in (cables, replace(cables, series=_squashed(undamped, cables.series != 0))):
@@ -94,8 +92,9 @@ class Cables:
         total, first = unit(sums(stretch, series)), firsts(stretch)
         phase, alike = solution.supplies.phase[solution.clusters.of[first]], total @ total.T
         # The phases of one cable move against each other through its neutral, or share a meter.
-        alike = np.where(phase[:, None] == phase, alike, 0.2 - alike + (shared_meters(stretch, solution.known) > 0))
-        return Cables(stretch, total, cut_tree(1 - alike, [0.5, 0.62, 0.74]))
+        alike = np.where(phase[:, None] == phase, alike, 0.2 - alike)
+        alike[shared_meters(stretch, solution.known)[0]] += 1
+        return Cables(stretch, total, cut_tree(alike, [0.5, 0.38, 0.26]))
 
 
 def _of_meters(series: Floats, solution: Solution, settings: Settings) -> Breaks:

@@ -1,4 +1,4 @@
-"""Clusters: channels so alike that they share a cable and a phase beyond reasonable doubt.
+"""Clusters: channels so alike that they share a transformer and a phase beyond reasonable doubt.
 
 They are what the search labels. A channel about which there is any doubt is a cluster by itself, so that the score
 decides on it, and not this module.
@@ -7,135 +7,151 @@ decides on it, and not this module.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 
-from voltprint.data.arrays import TINY, Floats, Ints, unit
+from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import UNKNOWN, Supplies
-from voltprint.numerics.grouped import best, commonest, members, numbered, sums
+from voltprint.numerics.correlation import Correlations, cut_tree, fisher
+from voltprint.numerics.grouped import best, commonest, firsts, members, numbered, sums
 from voltprint.topology.background import Background
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
 from voltprint.topology.signals import Signals
 
+NEVER = -1e6
+"""The likeness of two channels that cannot be in one cluster."""
+
 
 @dataclass(frozen=True)
 class Clusters:
-    """Each array but ``of`` has a row for each cluster, the largest first, and a column for each time."""
+    """The first five arrays have a row for each channel, and the rest for each cluster, the largest first."""
 
     of: Ints
     """Each channel's cluster."""
     stretch: Ints
-    """Each channel's part of that, which is no more than one cable even where the transformer is small."""
-    seen: Floats
-    """One where any of its channels has a reading, else zero."""
+    """Its part of that, which is no more than one cable even where the transformer is small."""
+    residual: Floats
+    """Its voltage with the background damped."""
+    drop: Floats | None
+    """The part of that which its own metered load causes, if there are power readings."""
+    alike: Floats
+    """Its correlation with every other channel."""
+    seen: Bools
+    """Whether any of the cluster's channels has a reading, at each time."""
     local: Floats
-    """Its voltage with the background damped, of length one."""
+    """The cluster's voltage with the background damped, of length one."""
     busbar: Floats
     """Its voltage less the drop that its own current causes: the nearest it comes to its transformer. Not damped."""
-    drop: Floats | None
-    """For each channel, the drop that its own metered load causes, if there are power readings."""
+
+    @staticmethod
+    def find(
+        signals: Signals, known: Known, background: Background, found: Supplies | None, settings: Settings
+    ) -> "Clusters":
+        """The clusters that show once the `background` is damped. `found` is the channels' labelling so far, if any."""
+        filled = background.filled(signals)
+        residual = background.damped(filled)
+        residual *= signals.seen
+        alike = Correlations.of(residual, signals.seen)
+        cluster, stretch = _group(alike, signals.seen.shape[1], known, found, settings)
+        power = signals.power * ~known.head[:, None]
+        drop = _ridge_fit(residual, power.transpose(1, 0, 2)) if len(power) else None
+        loads = [] if drop is None else [sums(cluster, each) for each in (drop, *power)]
+        series = _series(filled, signals.seen, cluster, loads, background)
+        return Clusters(cluster, stretch, residual, drop, alike.value, *series)
 
     def __len__(self) -> int:
         return len(self.seen)
 
+    def likeness(self, supplies: Supplies) -> Floats:
+        """Each channel's correlation with the likest other on its supply, given the clusters' `supplies`."""
+        supply = supplies.numbered()[self.of]
+        row, mate = members(supply, supply)
+        likest = np.zeros(len(supply), np.float32)
+        np.maximum.at(likest, row, self.alike[row, mate] * (row != mate))
+        return likest
 
-def cut_tree(distance: Floats, heights: list[float]) -> list[Ints]:
-    """The groups, numbered from 0, that average linkage has formed at each height."""
-    if len(distance) < 2:
-        return [np.zeros(len(distance), int) for _ in heights]
-    tree = linkage(np.maximum(squareform(distance, checks=False), 0), "average")
-    return [fcluster(tree, height, "distance") - 1 for height in heights]
 
-
-def group(
-    residual: Floats, overlap: Floats, known: Known, found: Supplies | None, settings: Settings
+def _group(
+    alike: Correlations, readings: int, known: Known, found: Supplies | None, settings: Settings
 ) -> tuple[Ints, Ints]:
-    """Each channel's cluster and stretch.
+    """Each channel's cluster and stretch, by average linkage. A meter's channels stay apart, and so do heads."""
+    likeness = alike.value.copy()
+    # With few readings in common, it takes a higher correlation to be as far beyond chance.
+    short = alike.share < (settings.beyond_chance / np.arctanh(settings.alike)) ** 2 / readings
+    likeness[short] *= settings.alike / np.tanh(settings.beyond_chance / np.sqrt(alike.share[short] * readings))
+    likeness[members(known.meter, known.meter)] = NEVER
+    likeness[np.ix_(known.head, known.head)] = NEVER
+    stretch, cluster, kin = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin])
 
-    Args:
-        residual: The channels' voltages with the background damped, of length one.
-        overlap: The number of times that each two channels share.
+    overruled, vouched = _against_records(cluster, known, settings)
+    close = np.zeros(len(cluster), bool)
+    if found:
+        rows = np.flatnonzero(~vouched)
+        lead = _lead_over_rival(alike.value, rows, cluster, commonest(cluster, found.numbered()))
+        close[rows] = lead * np.sqrt(np.diag(alike.share)[rows] ** 0.5 * readings) < settings.beyond_chance
+    cluster = numbered(cluster, np.where(overruled | close, np.arange(len(cluster)), -1))
+
+    # Clusters that are only akin are joined if their records agree too.
+    booked = known.recorded.commonest(cluster)
+    phase = np.where(booked.phase == UNKNOWN, commonest(cluster, found.phase), booked.phase) if found else booked.phase
+    apart = (booked.transformer == UNKNOWN) | (phase == UNKNOWN) | (np.bincount(cluster, close) > 0)
+    keys = (booked.transformer, phase, np.where(apart, np.arange(len(apart)), -1))
+    cluster = numbered(kin, *(key[cluster] for key in keys))
+
+    first = firsts(cluster)
+    cluster = np.argsort(np.lexsort((first, known.meter[first], -np.bincount(cluster))))[cluster]
+    return cluster, numbered(cluster, stretch)
+
+
+def _against_records(cluster: Ints, known: Known, settings: Settings) -> tuple[Bools, Bools]:
+    """The channels that their cluster may not carry along; and those whose whole record agrees with their cluster's.
+
+    Only a crowd may carry a channel against its record, and none may carry a head or a field check.
     """
-    count = np.sqrt(np.diag(overlap))
-    shared = np.maximum(overlap, 1)
-    correlation = np.minimum(residual @ residual.T * np.outer(count, count) / shared, 1)
-    needed = np.maximum(np.tanh(settings.beyond_chance / np.sqrt(shared)), settings.alike)
-    distance = 2 - correlation / needed
-    distance[(known.meter[:, None] == known.meter) | (known.head[:, None] & known.head)] = 1e6
-    levels = np.array([settings.one_cable, settings.alike, settings.akin])
-    stretch, cluster, kin = cut_tree(distance, list(2 - levels / settings.alike))
-
-    # Only a crowd may carry a channel along against its record, or with no record, and only if no rival comes close.
-    alone, dissent, vouched = np.arange(len(cluster)), np.zeros(len(cluster), bool), np.ones(len(cluster), bool)
+    overruled, vouched = np.zeros(len(cluster), bool), np.ones(len(cluster), bool)
     for record in (known.transformer, known.phase):
         same = numbered(cluster, record)
         votes = np.bincount(same, record != UNKNOWN)[same]
         leader = best(cluster, votes)[cluster]
         vouched &= (record == record[leader]) & (record != UNKNOWN)
         differs = (record != record[leader]) & (record != UNKNOWN)
-        dissent |= differs & ((votes[leader] < settings.crowd * votes) | known.head | known.verified)
-    if found:
-        supply, (own, others) = commonest(cluster, found.numbered()), correlations_with(residual, cluster)
-        rival = np.where(supply[cluster, None] == supply, 0, others).max(axis=1)
-        close = ~vouched & (np.arctanh(own) - np.arctanh(rival) < settings.beyond_chance / np.maximum(count, 1))
-    else:
-        close = np.zeros(len(cluster), bool)
-    cluster = numbered(cluster, np.where(dissent | close, alone, -1))
-
-    # Clusters that are only akin are joined if their records agree too.
-    transformer, phase = (commonest(cluster, record, record != UNKNOWN) for record in (known.transformer, known.phase))
-    if found:
-        phase = np.where(phase == UNKNOWN, commonest(cluster, found.phase), phase)
-    apart = (transformer == UNKNOWN) | (phase == UNKNOWN) | (np.bincount(cluster, close) > 0)
-    keys = (transformer, phase, np.where(apart, np.arange(len(apart)), -1))
-    cluster = _largest_first(numbered(kin, *(key[cluster] for key in keys)))
-    return cluster, numbered(cluster, stretch)
+        overruled |= differs & ((votes[leader] < settings.crowd * votes) | known.head | known.verified)
+    return overruled, vouched
 
 
-def correlations_with(residual: Floats, cluster: Ints) -> tuple[Floats, Floats]:
-    """Each channel's correlation with the rest of its own cluster; and with each cluster, which is zero for its own."""
-    total, rows = sums(cluster, residual), np.arange(len(cluster))
-    product, energy = residual @ total.T, np.einsum("ct,ct->c", total, total)
-    own = product[rows, cluster]
-    own = (own - 1) / np.sqrt(np.maximum(energy[cluster] - 2 * own + 1, 1e-4)) * (np.bincount(cluster)[cluster] > 1)
-    product[rows, cluster] = 0
-    return np.clip(own, 0, 0.999), np.clip(product / np.sqrt(energy + np.float32(TINY)), 0, 0.999)
+def _lead_over_rival(alike: Floats, rows: Ints, cluster: Ints, supply: Ints) -> Floats:
+    """By how much some channels follow the rest of their cluster better than any cluster on another `supply`, in z."""
+    total, own = sums(cluster, alike), cluster[rows]
+    energy = np.bincount(cluster, total[cluster, np.arange(len(cluster))])
+    mates = total[own, rows] - alike[rows, rows]
+    mates /= np.sqrt(np.maximum(energy[own] - 2 * mates - alike[rows, rows], 1e-4))
+    others = total[:, rows] / np.sqrt(np.maximum(energy, 1e-4))[:, None] * (supply[:, None] != supply[own])
+    return fisher(mates) - fisher(others.max(axis=0))
 
 
-def _largest_first(cluster: Ints) -> Ints:
-    first = np.unique(cluster, return_index=True)[1]
-    return np.argsort(np.lexsort((first, -np.bincount(cluster))))[cluster]
+def _series(
+    voltage: Floats, seen: Bools, cluster: Ints, loads: list[Floats], background: Background
+) -> tuple[Bools, Floats, Floats]:
+    """Each cluster's ``seen``, ``local`` and ``busbar``, from the channels' voltages with their gaps filled.
 
-
-def summarise(
-    signals: Signals, residual: Floats, cluster: Ints, stretch: Ints, known: Known, background: Background
-) -> Clusters:
-    """The series of each cluster, from `signals` whose gaps have been filled.
-
-    Differences between a cluster's channels, like its customers' power, show its own current and nothing from upstream.
-    Taking their fit out of its mean voltage leaves the voltage above its cable.
+    Differences between a cluster's channels, like its `loads`, show its own current and nothing from upstream. Taking
+    their fit out of its mean voltage leaves the voltage above its cable.
     """
-    count = sums(cluster, signals.seen.astype(np.float32))
-    seen, size = np.minimum(count, 1), np.bincount(cluster)
+    count, size = sums(cluster, seen.astype(np.float32)), np.bincount(cluster)
+    heard = count > 0
     # Where none of its channels has a reading, what stands in for them keeps the series whole.
-    counted = signals.seen | (count == 0)[cluster]
-    mean = sums(cluster, signals.voltage * counted) / np.where(count > 0, count, size[:, None]).astype(np.float32)
-    damped = background.damped(mean) * seen
-    drop, loads = None, np.zeros((len(size), 0, mean.shape[1]), np.float32)
-    if signals.power.size:
-        power = signals.power * ~known.head[:, None]
-        drop = _ridge_fit(residual, power.transpose(1, 0, 2))
-        loads = np.stack([sums(cluster, each) for each in (drop, *power)], axis=1)
-    root, busbar = mean.copy(), mean.copy()
+    mean = sums(cluster, voltage * (seen | ~heard[cluster])) / np.where(heard, count, size[:, None].astype(np.float32))
+    damped = background.damped(mean) * heard
+    local, busbar = unit(damped), mean.copy()
     for channels in np.unique(size):
         own = np.flatnonzero(size == channels)
         rows = members(cluster, own)[1].reshape(len(own), channels)[:, : channels * (channels > 1)]
-        currents = (signals.voltage[rows] - mean[own, None]) * signals.seen[rows]
-        root[own] = busbar[own] = mean[own] - _ridge_fit(damped[own], currents)
-        if drop is not None:
-            busbar[own] = mean[own] - _ridge_fit(damped[own], np.hstack([currents, loads[own]]))
-    return Clusters(cluster, stretch, seen, unit(unit(damped) + unit(background.damped(root) * seen)), busbar, drop)
+        currents = (voltage[rows] - mean[own, None]) * seen[rows]
+        if channels > 1:
+            busbar[own] -= _ridge_fit(damped[own], currents)
+            local[own] = unit(local[own] + unit(background.damped(busbar[own]) * heard[own]))
+        if loads:
+            busbar[own] = mean[own] - _ridge_fit(damped[own], np.hstack([currents, *(x[own, None] for x in loads)]))
+    return heard, local, busbar
 
 
 def _ridge_fit(target: Floats, regressors: Floats) -> Floats:

@@ -1,14 +1,17 @@
 """Confidence: the odds, under the score, of every move that the search did not take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voltprint.data.arrays import Floats, Ints
+from voltprint.data.arrays import Floats, Ints, Texts
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import best, firsts, members, numbered, sums
+from voltprint.topology.changes import Breaks
 from voltprint.topology.search import Moves
 from voltprint.topology.solution import Solution
+
+ONE_PHASE = np.eye(len(PHASES))
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,13 @@ class Posterior:
     """``UNKNOWN`` for all those that were not tried."""
     phases: Floats
     """The probability of this transformer with each phase."""
+
+    @staticmethod
+    def from_odds(of: Ints, transformer: Ints, odds: Floats) -> "Posterior":
+        """From rows of `odds` by phase, in any order and with repeats."""
+        row = numbered(of, transformer)
+        of, transformer, odds = of[firsts(row)], transformer[firsts(row)], sums(row, odds)
+        return Posterior(of, transformer, odds / np.bincount(of, odds.sum(axis=1))[of, None])
 
     def take(self, rows: Ints) -> "Posterior":
         which, row = members(self.of, rows)
@@ -36,22 +46,11 @@ class Posterior:
         phases = self.given(supplies.transformer)
         return np.where(supplies.phase == UNKNOWN, phases.sum(axis=1), phases[np.arange(len(phases)), supplies.phase])
 
-    def or_else(self, stated: Supplies, found: Supplies, chance: Floats) -> "Posterior":
-        """With this `chance` each is on the `stated` supply instead, and as `found` in whatever that leaves open."""
+    def or_else(self, supplies: Supplies, chance: Floats) -> "Posterior":
+        """With this `chance`, each is on the given supply instead."""
         rows = np.flatnonzero(chance)
-        transformer = np.where(stated.transformer == UNKNOWN, found.transformer, stated.transformer)[rows]
-        phase = np.where(stated.phase == UNKNOWN, found.phase, stated.phase)[rows]
-        phases = np.r_[self.phases * (1 - chance[self.of, None]), np.eye(len(PHASES))[phase] * chance[rows, None]]
-        return Posterior.of_entries(np.r_[self.of, rows], np.r_[self.transformer, transformer], phases)
-
-    @staticmethod
-    def of_entries(of: Ints, transformer: Ints, odds: Floats) -> "Posterior":
-        """From `odds` by phase, in any order and with repeats."""
-        row = numbered(of, transformer)
-        first, odds = firsts(row), sums(row, odds)
-        return Posterior(
-            of[first], transformer[first], odds / np.bincount(of[first], odds.sum(axis=1))[of[first], None]
-        )
+        odds = np.r_[self.phases * (1 - chance[self.of, None]), ONE_PHASE[supplies.phase[rows]] * chance[rows, None]]
+        return Posterior.from_odds(np.r_[self.of, rows], np.r_[self.transformer, supplies.transformer[rows]], odds)
 
     def runner_up(self, supplies: Supplies) -> Supplies:
         """The likeliest supplies other than these."""
@@ -64,57 +63,76 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Confidence:
-    """For each cluster."""
+    """For each channel."""
 
     posterior: Posterior
     grouping: Posterior
     """The same without the doubt about the letters of a whole transformer."""
     doubt: Ints
-    """Shared by the clusters whose main doubt is one move, so that one visit settles them all."""
-    decided_by: list[str]
-    """The term that speaks most against the cluster's record if that is overruled, or else against the best rival."""
+    """Shared by the channels whose main doubt is one move, so that one visit settles them all."""
+    decided_by: Texts
+    """The term that speaks most against the channel's record if that is overruled, or else against the best rival."""
+    unsettled: Floats
+    """The probability, counted in the posterior, of a late move that is too faint to date."""
 
     @staticmethod
-    def of(solution: Solution, recorded: Supplies) -> "Confidence":
-        moves, terms = Moves.around(solution.supplies, solution.near), solution.score.terms
+    def of(solution: Solution, breaks: Breaks) -> "Confidence":
+        """P(label) ∝ Σ exp(gain) over the moves that give the label, and 1 for the label that was found."""
+        known, cluster, found, terms = solution.known, solution.clusters.of, solution.found, solution.model.score.terms
+        moves = Moves.around(solution.supplies, solution.model.near)
         gains = moves.gains(*terms.values())
         gain = gains.sum(axis=0)
-        odds = np.exp(np.minimum(gain, 0)) * moves.stands_for
-        supplies, count = moves.supplies, len(moves.supplies)
-        lettering = np.tile(np.eye(len(PHASES)), (moves.fresh + 2, 1, 1))
-        whole = moves.relettering
-        np.add.at(
-            lettering, moves.source[whole], odds[whole, None, None] * np.eye(len(PHASES))[ORDERS[moves.order[whole]]]
+        odds, lettering = _with_lettering(moves, np.exp(np.minimum(gain, 0)) * moves.stands_for)
+
+        move, shifted, after = moves.moved()
+        changed = np.flatnonzero(~after.same_as(solution.supplies.take(shifted)))
+        move, shifted, after = move[changed], shifted[changed], after.take(changed)
+        grouping = Posterior.from_odds(
+            np.r_[np.arange(len(solution.supplies)), shifted],
+            np.r_[solution.supplies.transformer, np.where(moves.stands_for[move] > 1, UNKNOWN, after.transformer)],
+            np.r_[ONE_PHASE[solution.supplies.phase], ONE_PHASE[after.phase] * (odds * ~moves.relettering)[move, None]],
+        ).take(cluster)
+        posterior = replace(grouping, phases=np.einsum("rp,rpq->rq", grouping.phases, lettering[grouping.transformer]))
+        recorded, elsewhere = (
+            known.recorded.filled_from(found),
+            replace(found, transformer=np.full(len(found), UNKNOWN)),
         )
-        # A whole transformer that joins another is tried in every order, so it must be weighed in every order here too.
-        ways = lettering[:, 0].sum(axis=1)
-        odds = np.where(
-            (moves.blocks.share[moves.block] == 1) & ~whole & ~moves.exchange, odds / ways[moves.source], odds
+        posterior, grouping = (
+            table.or_else(recorded, breaks.rebooked).or_else(elsewhere, breaks.unsettled)
+            for table in (posterior, grouping)
         )
 
-        move, cluster, after = moves.moved()
-        shifted = np.flatnonzero(~after.same_as(supplies.take(cluster)))
-        move, cluster, after = move[shifted], cluster[shifted], after.take(shifted)
-        kept = ~whole[move]
-        of = np.r_[np.arange(count), cluster[kept]]
-        transformer = np.r_[
-            supplies.transformer, np.where(moves.stands_for[move] > 1, UNKNOWN, after.transformer)[kept]
-        ]
-        weight = np.r_[np.ones(count), odds[move[kept]]][:, None]
-        grouping = Posterior.of_entries(
-            of, transformer, np.eye(len(PHASES))[np.r_[supplies.phase, after.phase[kept]]] * weight
-        )
-        lettered = np.einsum("rp,rpq->rq", grouping.phases, (lettering / ways[:, None, None])[grouping.transformer])
-
-        main = best(cluster, odds[move])
+        main = best(shifted, odds[move])
         # One visit names a block's transformer, but only one of its phases.
-        phase = np.where(after.transformer[main] == supplies.transformer, 1 + supplies.phase, 0)
-        back = recorded.take(cluster).allows(after) & ~recorded.allows(supplies)[cluster]
-        rival = move[best(cluster, gain[move] + 1e6 * back)]
-        names = list(terms)
-        return Confidence(
-            Posterior(grouping.of, grouping.transformer, lettered),
-            grouping,
-            numbered(moves.block[move[main]], phase),
-            [names[term] for term in gains[:, rival].argmin(axis=0)],
-        )
+        phase = np.where(after.transformer[main] == solution.supplies.transformer, 1 + solution.supplies.phase, 0)
+        doubt = numbered(moves.block[move[main]], phase)[cluster]
+        booked = known.recorded.commonest(cluster)
+        back = booked.take(shifted).allows(after) & ~booked.allows(solution.supplies)[shifted]
+        rival = move[best(shifted, gain[move] + 1e6 * back)]
+        decided_by = np.array(list(terms), object)[gains[:, rival].argmin(axis=0)][cluster]
+        # A channel whose record differs from its cluster's was carried along by its voltage.
+        decided_by[~known.agrees_with(found) & ~known.agrees_with(booked.take(cluster))] = "voltage"
+        return Confidence(posterior, grouping, doubt, decided_by, breaks.rebooked + breaks.unsettled)
+
+    def take(self, rows: Ints) -> "Confidence":
+        arrays = (self.doubt, self.decided_by, self.unsettled)
+        return Confidence(self.posterior.take(rows), self.grouping.take(rows), *(array[rows] for array in arrays))
+
+    def renumbered(self, transformer: Ints) -> "Confidence":
+        """With each transformer under its number in this array."""
+        tables = (self.posterior, self.grouping)
+        posterior, grouping = (replace(table, transformer=transformer[table.transformer]) for table in tables)
+        return replace(self, posterior=posterior, grouping=grouping)
+
+
+def _with_lettering(moves: Moves, odds: Floats) -> tuple[Floats, Floats]:
+    """The odds of the moves; and for each transformer, the probability that each phase bears each letter.
+
+    The letters of a whole transformer are in doubt apart from who is on it. The last row is for any untried one.
+    """
+    lettering, whole = np.tile(ONE_PHASE, (moves.fresh + 2, 1, 1)), moves.relettering
+    np.add.at(lettering, moves.source[whole], odds[whole, None, None] * ONE_PHASE[ORDERS[moves.order[whole]]])
+    ways = lettering[:, 0].sum(axis=1)
+    # A whole transformer that joins another is tried in every order, so it is weighed against every order here too.
+    joins = (moves.blocks.share[moves.block] == 1) & ~whole & ~moves.exchange
+    return np.where(joins, odds / ways[moves.source], odds), lettering / ways[:, None, None]

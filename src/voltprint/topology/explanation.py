@@ -40,14 +40,12 @@ def sentences(inference: Inference, found: pd.DataFrame) -> list[str]:
                 "Checked in the field" + (", but its voltage strongly disagrees." if inference.disputed[row] else ".")
             )
             continue
-        clauses = [DECIDERS.get(inference.decided_by[row]), _company(mates, heads, inference.likeness[row])]
+        clauses = [DECIDERS.get(inference.confidence.decided_by[row]), _company(mates, heads, inference.likeness[row])]
         clauses += [f"{agreeing} of their {records} records agree"] * (records > 1)
         clauses += ["It rests on its record"] * bool(
-            inference.decided_by[row] == "records" and not mates and agrees[row]
+            inference.confidence.decided_by[row] == "records" and not mates and agrees[row]
         )
-        clauses += ["Its latest readings suggest that it has moved"] * bool(
-            inference.unsettled[row] + inference.rebooked[row] > 0.02
-        )
+        clauses += ["Its latest readings suggest that it has moved"] * bool(inference.confidence.unsettled[row] > 0.02)
         first, *rest = filter(
             None, [*clauses, _doubt(*sure) if named[row] else "No record names this group's transformer"]
         )

@@ -25,7 +25,9 @@ def field_checks(
         other_phase=np.array([spelling.phase(phase) for phase in PHASES])[other.phase],
         disputed=inference.disputed,
         # A crew that has been there already learns nothing about the neighbours by going again.
-        doubt=np.where(inference.disputed, inference.doubt.min() - 1 - np.arange(len(found)), inference.doubt),
+        doubt=np.where(
+            inference.disputed, inference.confidence.doubt.min() - 1 - np.arange(len(found)), inference.confidence.doubt
+        ),
         # At a three-phase meter, one visit sees all three phases.
         merit=inference.likeness + (usable.channel != ""),
         error=1 - found.confidence,

@@ -11,11 +11,12 @@ from voltprint.data.faults import Fault
 from voltprint.data.options import Method, Progress
 from voltprint.data.readings import Readings
 from voltprint.data.spelling import PLAIN, Spelling
+from voltprint.data.wording import examples
 from voltprint.topology.assignments import Names, answers, assignments, known_from
 from voltprint.topology.change_table import changes
 from voltprint.topology.explanation import sentences
 from voltprint.topology.field_checks import field_checks
-from voltprint.topology.inference import Traces, infer
+from voltprint.topology.inference import Inference, Traces, infer
 from voltprint.topology.replaced import inherited, with_predecessors
 
 if TYPE_CHECKING:
@@ -38,8 +39,7 @@ class Findings:
     changes: pd.DataFrame
     field_checks: pd.DataFrame
     faults: list[Fault]
-    disputed: list[str]
-    """The meters whose field check the data strongly contradict."""
+    notes: list[str]
     placed: pd.DataFrame
     """The channels that the method saw, heads included: each one's ``row`` in the grid, role, record, answer, and
     the term that it was ``decided_by``.
@@ -86,11 +86,21 @@ def find(
     }
     keys = zip(usable.meter, usable.channel, strict=True)
     found["evidence"] = [since.get(key, "") + text for key, text in zip(keys, evidence, strict=True)]
-    disputed = list(usable.meter[inference.disputed].unique())
-    visits = field_checks(usable, found, names, inference, inference.posterior.runner_up(labels), spelling)
+    visits = field_checks(usable, found, names, inference, inference.confidence.posterior.runner_up(labels), spelling)
     placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status"]])
     placed = placed.assign(
-        recorded_transformer=usable.transformer, recorded_phase=usable.phase, decided_by=inference.decided_by
+        recorded_transformer=usable.transformer, recorded_phase=usable.phase, decided_by=inference.confidence.decided_by
     )
     table = assignments(channels, with_predecessors(found, usable, replaced, names))
-    return Findings(table, moved, visits, faults, disputed, placed, inference.traces, stages)
+    return Findings(table, moved, visits, faults, _notes(usable, inference), placed, inference.traces, stages)
+
+
+def _notes(usable: pd.DataFrame, inference: Inference) -> list[str]:
+    disputed = examples(usable.meter[inference.disputed].unique())
+    notes = {
+        f"The voltages strongly disagree with the field check of {disputed}.": inference.disputed.any(),
+        "Customers who are recorded together have no more in common than any others, so the voltages were not used "
+        "and the records stand unconfirmed. The readings may be too few or too coarse.": inference.silent,
+        "No record or head names a transformer, so even clear groups stay uncertain.": (usable.transformer == "").all(),
+    }
+    return [note for note, holds in notes.items() if holds]

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.model.supply import Supplies
+from voltprint.model.supply import UNKNOWN, Supplies
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Known:
     def share_of_meter(self) -> Floats:
         """One over the number of channels that each one's meter has."""
         return 1 / np.bincount(self.meter)[self.meter]
+
+    def in_order_of_mention(self) -> tuple["Known", Ints]:
+        """With meters and transformers numbered as they first appear; and each transformer's old number."""
+        names = pd.unique(np.r_[self.transformer[self.transformer != UNKNOWN], np.arange(self.transformers)])
+        transformer = np.append(np.argsort(names), UNKNOWN)[self.transformer]
+        return replace(self, meter=pd.factorize(self.meter)[0], transformer=transformer), names
 
     def take(self, rows: Ints) -> "Known":
         """The chosen channels. Meters and transformers keep their numbers."""

@@ -16,6 +16,9 @@ from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import ORDERS, PHASES, Supplies
 from voltprint.numerics.grouped import spans
 
+LARGEST, LATEST = 32, 8
+"""A cluster is paired with this many of its transformer's first clusters, and this many just before it."""
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -41,10 +44,6 @@ class Pairs:
     @cached_property
     def count(self) -> Floats:
         return self.total()
-
-    def mean(self, matrix: Floats, empty: float = 0) -> Floats:
-        """For each entry, the mean of a matrix of clusters by clusters over those pairs."""
-        return np.where(self.count > 0, self.total(matrix[self.clusters]) / np.maximum(self.count, 1), empty)
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,11 @@ class Trials:
         return top + np.log((1 - slip) * odds[0] + slip * odds[1:].mean(axis=0) + 1e-30)
 
     @cached_property
+    def size(self) -> Ints:
+        """How many clusters each trial has."""
+        return np.bincount(self.trial, minlength=len(self))
+
+    @cached_property
     def same_phase(self) -> Pairs:
         return self._pairs[0]
 
@@ -110,9 +114,15 @@ class Trials:
 
     @cached_property
     def _pairs(self) -> list[Pairs]:
-        size = np.bincount(self.trial, minlength=len(self))
-        start = (np.cumsum(size) - size)[self.trial]
-        later, earlier = spans(start, np.arange(len(start)) - start)
+        entry = np.arange(len(self.trial))
+        start = (np.cumsum(self.size) - self.size)[self.trial]
+        count = np.minimum(entry - start, LARGEST + LATEST)
+        later, earlier = spans(start, count)
+        earlier += (
+            (entry - start - count)[later] * (earlier - start[later] >= LARGEST)
+            if count.max(initial=0) > LARGEST
+            else 0
+        )
         same = self.phase[later] == self.phase[earlier]
         chosen = ((later[rows], earlier[rows]) for rows in (np.flatnonzero(same), np.flatnonzero(~same)))
         return [Pairs(a, b, (self.cluster[a], self.cluster[b]), len(start)) for a, b in chosen]

@@ -8,10 +8,12 @@ import numpy as np
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import ORDERS, UNKNOWN, Supplies
 from voltprint.numerics.grouped import firsts, members, numbered
-from voltprint.topology.score import Score, Term, Trials
+from voltprint.topology.score import LARGEST, Score, Term, Trials
 
 LEAST_GAIN = 1e-3
 """Smaller gains may be rounding errors."""
+BATCH = 1_000_000
+"""About how many pairs of clusters are scored at once."""
 
 
 @dataclass(frozen=True)
@@ -188,13 +190,16 @@ class Moves:
 
     def gains(self, *scores: Term) -> Floats:
         """By how much each move would raise each score, of shape (scores, moves)."""
-        (trials, left), present = self.trials(), Trials.in_place(self.supplies, self.fresh + 1)
-        gains = np.empty((len(scores), len(self)))
-        for gain, score in zip(gains, scores, strict=True):
-            now, then = score(present), score(trials)
-            gain[:] = (
-                then[: len(self)] - now[self.target] + (self.target != self.source) * (then[left] - now[self.source])
-            )
+        present, gains = Trials.in_place(self.supplies, self.fresh + 1), np.empty((len(scores), len(self)))
+        before, size = [score(present) for score in scores], present.size[self.source] + present.size[self.target]
+        batch = np.cumsum(size * np.minimum(size, LARGEST)) // BATCH
+        for rows in np.split(np.arange(len(self)), np.flatnonzero(np.diff(batch)) + 1):
+            moves = self.take(rows)
+            trials, left = moves.trials()
+            for gain, score, now in zip(gains, scores, before, strict=True):
+                then = score(trials)
+                gain[rows] = then[: len(rows)] - now[moves.target]
+                gain[rows] += (moves.target != moves.source) * (then[left] - now[moves.source])
         return gains
 
     def applied(self) -> Supplies:

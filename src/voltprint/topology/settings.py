@@ -1,6 +1,8 @@
 """Every constant of the default method, with its origin. Users tune none of them.
 
-*Prior* marks a value that is only a starting point: the method learns the real one from the grid at hand.
+An origin is one of four. *Theory* follows from the statistics. *Field* is what utilities report. *Prior* is a starting
+point, from which the method learns the real value on the grid at hand. *Trial* was chosen by the errors on simulated
+towns, with the public test feeders as a check; ``benchmarks/ablations.py`` shows how little most of those matter.
 """
 
 from dataclasses import dataclass
@@ -8,59 +10,146 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Settings:
+    # Signals
     memory: float = 0.8
+    """The share of the previous reading that is subtracted. Trial: it leaves a voltage close to white noise."""
     drift_readings: int = 96
+    """In the running mean that is taken out of each channel. Trial: a day of quarter hours."""
+
+    # Background
     background_edge: float = 1.1
+    """How far above chance an eigenvalue must be to count as shared. Theory gives 1; the rest is for heavy tails."""
     background_left: float = 0.75
+    """A shared movement is damped to this share of that edge. Trial."""
     background_rounds: int = 5
+    """How often the damping is repeated at most. Trial: later rounds find next to nothing."""
     background_rank: int = 48
-    alike: float = 0.4
+    """How many movements one round can damp. Trial: a feeder with many regulators needs about this many."""
+
+    # Clusters
     beyond_chance: float = 5.5
-    crowd: int = 3
-    passes: int = 3
-    wrong_transformer: float = 0.05
-    wrong_phase: float = 0.1
-    least_wrong: float = 0.05
-    prior_records: int = 30
-    wrong_together: float = 0.001
-    each_together: float = 0.25
-    lone_tie: float = 0.3
-    far_apart: float = 0.001
-    wrong_lettering: float = 0.0005
-    wrong_head: float = 0.005
-    wrong_check: float = 1e-4
-    wrong_meter: float = 1e-4
-    mv_lettering: float = 0.02
-    mv_misleading: float = 0.01
-    mv_sharpness: float = 0.7
-    mv_ridge: float = 0.1
-    mv_apart: float = 6.0
-    mv_lettering_among_poles: float = 0.3
-    mv_caution: float = 2.0
-    deserted: float = 0.2
-    nearby: int = 16
-    unrecorded: float = 0.05
-    terminal: float = 0.015
-    strays: float = 0.03
-    lone_home: float = 3.0
-    stray_link: float = 1e-3
-    few_readings: int = 8
-    candidates: int = 3
-    unseen_move: float = 2e-6
-    impedance_weight: float = 0.5
-    disputed: float = 0.05
-    record_stands: float = 0.5
-    clear_break: float = 5.5
-    recent_move: float = 1e-4
-    left_after_break: float = 0.45
-    clear_transfer: float = 5.2
-    faint_break: float = 2.3
-    one_cable: float = 0.65
+    """Standard errors by which a cluster's correlations exceed zero. Theory: one false pair among 4,000 channels."""
+    alike: float = 0.4
+    """The mean correlation from which channels form a cluster. Trial: what the background leaves is seldom as high."""
     akin: float = 0.25
+    """The same for clusters whose records agree. Trial."""
+    one_cable: float = 0.65
+    """The same for a stretch, which must not span two cables of a small transformer. Trial."""
+    crowd: int = 3
+    """How many records must outvote one for a cluster to carry that channel along. Trial."""
+
+    # Links
+    same_phase: tuple[float, ...] = (1e-5, 3e-5, 1e-4, 5e-4, 2e-3, 0.02, 0.1, 1, 3, 9, 16, 20, 20, 16, 9, 4)
+    """The percentage of pairs on one transformer and phase at each of ``links.LEVELS``. Prior, from simulation."""
+    other_phase: tuple[float, ...] = (0.2, 2, 6, 7, 7, 8, 12, 40, 8, 4, 3, 2, 1, 0.3, 0.03, 3e-3)
+    """The same on two phases of one transformer, which a shared neutral opposes. Prior, from simulation."""
+    neighbours: float = 4
+    """How many other transformers a cluster correlates with at all. Prior."""
+    neighbour_link: float = 0.045
+    """The mean of those correlations. Prior."""
+    stray_link: float = 1e-3
+    """The chance of a strong link with some other transformer. Trial: it bounds what one correlation can prove."""
+    strays: float = 0.03
+    """The share of clusters that are on a wrong transformer when links are learnt. Field: about half of ε."""
+    prior_examples: int = 30
+    """How many examples a prior is worth against those on the grid. Trial."""
+    few_readings: int = 8
+    """With this many readings a link counts half. Trial."""
+    impedance_weight: float = 0.5
+    """The share of a link's evidence that comes from power. Theory: voltage and power tell of the same link."""
+    near_enough: float = 5
+    """k in the upstream term, which leaves all but the furthest fifth of true pairs alone. Trial."""
+    far_apart: float = 1e-3
+    """The chance that two clusters of one transformer look further apart than any others do. Trial."""
+
+    # Transformers
+    nearby: int = 16
+    """How many transformers a wrong record chooses among. Field: it names a neighbour."""
+    deserted: float = 0.2
+    """The share of wrong records that name a transformer with no meter on it. Trial."""
+    unrecorded: float = 0.05
+    """The odds of a transformer of which nothing is on record. Trial."""
+    lone_home: float = 3
+    """The odds that a transformer with one single-phase meter is single-phase itself. Field."""
+
+    # Records, heads and meters
+    wrong_transformer: float = 0.05
+    """ε, the share of records with a wrong transformer. Prior, from the field."""
+    wrong_phase: float = 0.1
+    """The same for the phase. Prior, from the field."""
+    wrong_at_least_and_most: tuple[float, float] = (0.05, 0.45)
+    """The range of a learnt share. The floor keeps records from vouching for themselves; field."""
+    wrong_together: float = 1e-3
+    """The chance that a cable's records name one wrong transformer. Trial."""
+    each_together: float = 0.25
+    """Log odds against each further record being among those. Field: a cable seldom has over 40 customers."""
+    wrong_lettering: float = 5e-4
+    """The chance that all the records of a three-phase transformer follow another lettering. Trial."""
+    lettering_among_poles: float = 0.3
+    """How much of the pole transformers' doubt about letters a three-phase one among them shares. Trial."""
+    wrong_head: float = 0.005
+    """The chance that a head is on another transformer, or in another order. Trial: two records outweigh one head."""
+    wrong_check: float = 1e-4
+    """The chance that a field check is wrong. Trial: it outweighs a group's records, but not a clear link."""
+    wrong_meter: float = 1e-4
+    """The chance that two channels under one meter id are not two phases of one transformer. Trial."""
+    lone_tie: float = 0.3
+    """What one meter's tie is worth between two clusters of several channels. Trial."""
+    terminal: float = 0.015
+    """Log odds that L1 is on A, and so on. It only chooses the letters where nothing else does."""
+
+    # MV phase
+    mv_ridge: float = 0.1
+    """The stiff ridge, for each cluster. Trial: a lateral's own movement is weaker than that, and a phase's is not."""
+    mv_apart: float = 6
+    """The sharpness from which the predictions fall into three clear groups. Trial."""
+    mv_sharpness: float = 0.7
+    """The share of that sharpness which is believed. Trial."""
+    mv_caution: float = 2
+    """The log likelihood within which a sharpness fits the records as well as the best. Theory: two standard errors."""
+    mv_misleading: float = 0.01
+    """The chance that the MV phase says nothing true of a three-phase transformer's cluster. Trial."""
+    mv_lettering: float = 0.02
+    """The chance that a three-phase transformer is lettered unlike the rest. Field: vector groups differ."""
+
+    # Search
+    passes: int = 3
+    """How often the model is learnt and the labels are searched, at most. Trial."""
+    settled: float = 0.005
+    """A pass that relabels no more than this share of the channels is the last. Trial."""
+    block_odds: tuple[float, ...] = (8, 3, 0)
+    """Log odds, beyond those against any one transformer, from which linked clusters are also moved as one."""
+    block_correlations: tuple[float, ...] = (0.15, 0.07)
+    """The same as correlations, for clusters on one phase. Both only widen the search."""
+
+    # Changes
+    left_after_break: float = 0.45
+    """The share of a correlation that may be left for it to count as lost. Trial."""
+    clear_break: float = 5.5
+    """Standard errors by which a meter must lose one link and gain another. Theory, as for ``beyond_chance``."""
+    clear_transfer: float = 5.2
+    """The same for a cable, with both together. Trial."""
+    faint_break: float = 2.3
+    """Standard errors from which a lost link is looked into. It only saves time."""
+    unseen_move: float = 2e-6
+    """The prior odds of a given cable's transfer to a given transformer at a given moment. Trial."""
+    recent_move: float = 1e-4
+    """The prior odds that an overruled record is right since a given late moment. Trial."""
     rounds_of_breaks: int = 3
+    """How often an episode may be cut again."""
     stayed: float = 0.3
+    """Two episodes are a move if their probabilities of being on each other's supply add up to less. Trial."""
+
+    # The answer
+    record_stands: float = 0.5
+    """A record is the best guess while it is this many times as likely as the label that was found."""
+    disputed: float = 0.05
+    """A field check is disputed if, with all the weight that it is given, it is still less likely than this."""
     most: float = 0.9999
+    """No answer from readings is more certain."""
+
     without: frozenset[str] = frozenset()
+    """Terms to leave out of the score, for an ablation."""
 
 
 SETTINGS = Settings()

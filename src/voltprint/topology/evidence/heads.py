@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Floats, Ints
+from voltprint.data.arrays import Floats
 from voltprint.model.supply import PHASES
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.records import Votes, log_odds, phase_votes
-from voltprint.topology.known import Known
 from voltprint.topology.score import Trials
-from voltprint.topology.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -27,20 +26,22 @@ class Heads:
     slip: float
 
     @staticmethod
-    def of(cluster: Ints, known: Known, transformers: int, settings: Settings) -> "Heads":
+    def learn(labelled: Labelled) -> "Heads | None":
+        known, cluster, settings = labelled.known, labelled.clusters.of, labelled.settings
+        if not (known.head | known.verified).any():
+            return None
         kinds = ((known.head, settings.wrong_head), (known.verified, settings.wrong_check))
-        sure = log_odds(settings.wrong_check, len(PHASES) - 1)
+        sure = log_odds(settings.wrong_check, len(PHASES))
         return Heads(
-            tuple((Votes.of(cluster, known, rows), log_odds(wrong, transformers - 1)) for rows, wrong in kinds),
+            tuple((Votes.of(cluster, known, rows), log_odds(wrong, labelled.nearby)) for rows, wrong in kinds),
             phase_votes(cluster, known.phase, known.head * 2 * sure),
             phase_votes(cluster, known.phase, known.verified * sure),
             settings.wrong_head,
         )
 
     def __call__(self, trials: Trials) -> Floats:
-        score = trials.lettered(self.terminals, self.slip) + trials.total(
-            self.checked_phases[trials.cluster, trials.phase]
-        )
+        score = trials.lettered(self.terminals, self.slip)
+        score += trials.total(self.checked_phases[trials.cluster, trials.phase])
         for votes, odds in self.naming:
             trial, row = votes.against(trials)
             score -= odds * np.bincount(trial, votes.meters[row], len(trials))

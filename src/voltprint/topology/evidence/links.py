@@ -9,113 +9,140 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.data.arrays import Floats
-from voltprint.topology.settings import Settings
+from voltprint.numerics.correlation import Correlations, fisher
+from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.score import Pairs
 
 LEVELS = np.array([-1.2, -0.7, -0.45, -0.3, -0.2, -0.12, -0.06, 0, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.2, 2.2])
 WIDTH = 0.25
 """Each level stands for a range of true correlations, with this standard deviation as a share of it."""
-STEP = 0.01
-MEASURED = np.arange(-2, 3, STEP)
+MEASURED = np.linspace(-2, 3, 501)
+STEPS = 4096
+"""The evidence is tabulated for this many steps of the correlation from 0 to 1,"""
 SHARES = 2.0 ** -np.arange(0, 8.5, 0.5)
-"""The shares of the record's readings for which the evidence is tabulated."""
-
-SAME_PHASE = np.array([1e-5, 3e-5, 1e-4, 5e-4, 2e-3, 0.02, 0.1, 1, 3, 9, 16, 20, 20, 16, 9, 4])
-OTHER_PHASE = np.array([0.2, 2, 6, 7, 7, 8, 12, 40, 8, 4, 3, 2, 1, 0.3, 0.03, 3e-3])
+"""and for these shares of the record's readings."""
+_ROW = np.abs(np.log(np.arange(0.5, 513) / 512)[:, None] - np.log(SHARES)).argmin(axis=1) * (2 * STEPS + 1)
 
 
 @dataclass(frozen=True)
 class Chance:
-    """How clusters on different transformers correlate."""
+    """How nearby clusters on different transformers correlate."""
 
-    readings: int
-    effective: float
-    """How many independent readings those are worth."""
+    readings: float
+    """How many independent readings the whole record is worth."""
     weights: Floats
 
     @staticmethod
-    def learn(measured: Floats, share: Floats, readings: int, transformers: int, settings: Settings) -> "Chance":
-        """From pairs that are labelled apart, each with its `share` of the record's `readings`.
+    def learn(found: Correlations, labelled: Labelled) -> "Chance":
+        """From the pairs that a search has labelled apart; or as expected, before there has been one.
 
         Most are not correlated at all. Neighbours on a lateral are, and their correlations are taken to thin out
         exponentially. That tail is fitted where it is well filled, so it does not learn from wrong labels.
         """
-        whole = share > 0.5
-        measured, share = measured[whole], share[whole]
-        inflation = 1.0
+        settings, transformer, rows = labelled.settings, labelled.supplies.transformer, labelled.sample
+        apart = (transformer[rows, None] != transformer) & (found.share[rows] > 0.5) & labelled.searched
+        measured, readings, inflation = fisher(found.value[rows][apart]), labelled.clusters.seen.shape[1], 1.0
         if len(measured) >= 25:
-            standard = measured * np.sqrt(share * readings)
-            inflation = np.clip(np.subtract(*np.quantile(standard, [0.75, 0.25])) / 1.349, 1, 2)
+            some = slice(None, None, len(measured) // 20_000 + 1)
+            low, high = np.quantile((measured * np.sqrt(found.share[rows][apart] * readings))[some], [0.25, 0.75])
+            inflation = np.clip((high - low) / 1.349, 1, 2)
         effective = max(readings - 3, 1) / inflation**2
-        neighbours = min(4 / transformers, 0.3)
-        parts, scales = (x.ravel() for x in np.meshgrid(np.geomspace(0.25, 16, 7), np.geomspace(0.015, 0.2, 16)))
-        tails = np.gradient(LEVELS) * np.exp(-np.abs(LEVELS) / scales[:, None]) * np.where(LEVELS < 0, 0.3, 1)
-        part = np.minimum(parts * neighbours, 0.9)[:, None]
-        options = part * tails / tails.sum(axis=1, keepdims=True) + (1 - part) * (LEVELS == 0)
-        strays = _normal(_normal(SAME_PHASE) + _normal(OTHER_PHASE)) / transformers
-        fit = np.log((options + 0.05 * strays) @ _kernel(effective)) @ _histogram(measured)
-        fit -= np.log(parts) ** 2 / 2 + np.log(scales / 0.045) ** 2 / (2 * 0.3**2)
-        closer = max(transformers / settings.nearby, 1)
-        best = fit.argmax()
-        near = min(part[best, 0] * closer, 0.9)
-        floor = settings.stray_link * strays * closer * np.exp(-2 * np.abs(LEVELS))
-        return Chance(readings, effective, _normal(near * _normal(tails[best]) + (1 - near) * (LEVELS == 0) + floor))
+
+        times, scales = (x.ravel() for x in np.meshgrid(np.geomspace(0.25, 16, 7), np.geomspace(0.015, 0.2, 16)))
+        tails = _normal(np.gradient(LEVELS) * np.exp(-np.abs(LEVELS) / scales[:, None]) * np.where(LEVELS < 0, 0.3, 1))
+        linked = np.minimum(times * min(settings.neighbours / labelled.transformers, 0.3), 0.9)[:, None]
+        mislabelled = _normal(_normal(np.array(settings.same_phase)) + _normal(np.array(settings.other_phase)))
+        options = linked * tails + (1 - linked) * (LEVELS == 0)
+        options += settings.wrong_transformer * mislabelled / labelled.transformers
+        fit = np.log(options @ _kernel(effective)) @ _histogram(measured)
+        best = np.argmax(fit - np.log(times) ** 2 / 2 - np.log(scales / settings.neighbour_link) ** 2 / (2 * 0.3**2))
+        # All the links between neighbours lie among the few transformers that are nearby.
+        near = min(linked[best, 0] * labelled.transformers / labelled.nearby, 0.9)
+        floor = settings.stray_link * mislabelled * np.exp(-2 * np.abs(LEVELS)) / labelled.nearby
+        return Chance(effective, _normal(near * tails[best] + (1 - near) * (LEVELS == 0) + floor))
 
 
 @dataclass(frozen=True)
 class Link:
-    """The log likelihood ratio of a correlation, for one relation against chance."""
+    """The likelihood ratio of a correlation, for one relation against chance."""
 
     table: Floats
-    """Of shape (``SHARES``, ``MEASURED``)."""
+    """For each of the ``SHARES``, and each correlation from -1 to 1."""
 
     @staticmethod
-    def learn(
-        expected: Floats, measured: Floats, strays: float, chance: Chance, settings: Settings, rising: bool = False
-    ) -> "Link":
-        """The mixture that is `expected`, moved towards what was `measured` on pairs that are labelled so.
+    def learn(expected: Floats, examples: Floats, strays: float, chance: Chance, labelled: Labelled) -> "Link":
+        """The mixture that is `expected`, moved towards the correlations of pairs that are labelled so.
 
         Args:
-            strays: How many of those pairs are thought to be labelled wrongly.
-            rising: Whether a higher correlation is never weaker evidence.
+            strays: How many of those `examples` are thought to be labelled wrongly.
         """
-        kernel, counts, weights = _kernel(chance.effective), _histogram(measured), _normal(expected)
-        wrong = min(strays / max(len(measured), 1), 0.9)
+        settings, kernel, counts = labelled.settings, _kernel(chance.readings), _histogram(fisher(examples))
+        weights, wrong = _normal(expected), min(strays / max(len(examples), 1), 0.9)
         for _ in range(8):
-            explained = (
-                (1 - wrong)
-                * weights
-                * (kernel @ (counts / (((1 - wrong) * weights + wrong * chance.weights) @ kernel)))
-            )
-            weights = _normal(explained + settings.prior_records * _normal(expected))
-        readings = chance.readings * SHARES
-        table = np.stack(
-            [
-                np.log((weights @ kernel) / (chance.weights @ kernel))
-                for kernel in map(_kernel, chance.effective * SHARES)
-            ]
-        )
-        if rising:
-            zero = np.searchsorted(MEASURED, 0)
-            table[:, zero:] = np.maximum.accumulate(table[:, zero:], axis=1)
-            table[:, zero::-1] = np.minimum.accumulate(table[:, zero::-1], axis=1)
+            density = ((1 - wrong) * weights + wrong * chance.weights) @ kernel
+            weights = (1 - wrong) * weights * (kernel @ (counts / density))
+            weights = _normal(weights + settings.prior_examples * _normal(expected))
+        log = np.stack([np.log((weights @ k) / (chance.weights @ k)) for k in map(_kernel, chance.readings * SHARES)])
         # With few readings, the background and the labels have been fitted to them too.
-        return Link((table / (1 + (settings.few_readings / readings[:, None]) ** 2)).astype(np.float32))
+        log /= 1 + (settings.few_readings / (labelled.clusters.seen.shape[1] * SHARES[:, None])) ** 2
+        steps = fisher(np.linspace(-1, 1, 2 * STEPS + 1))
+        return Link(np.exp([np.interp(steps, MEASURED, row) for row in log], dtype=np.float32))
 
-    def __call__(self, measured: Floats, share: Floats) -> Floats:
-        row = np.minimum(0.5 - 2 * np.log2(np.clip(share, 1e-6, 1)), len(SHARES) - 1).astype(np.intp)
-        position = np.clip((measured - float(MEASURED[0])) / STEP, 0, len(MEASURED) - 1.001)
-        column = position.astype(np.intp)
-        cell = row * len(MEASURED) + column
-        low = self.table.take(cell)
-        return low + (self.table.take(cell + 1) - low) * (position - column).astype(np.float32)
+    @staticmethod
+    def worthless() -> "Link":
+        return Link(np.ones((len(SHARES), 2 * STEPS + 1), np.float32))
+
+    def rising(self) -> "Link":
+        """The same, but with a higher correlation never weaker evidence."""
+        below, above = self.table[:, STEPS::-1], self.table[:, STEPS:]
+        return Link(np.c_[np.minimum.accumulate(below, axis=1)[:, :0:-1], np.maximum.accumulate(above, axis=1)])
+
+    def __call__(self, correlation: Floats, share: Floats) -> Floats:
+        """For correlations from -1 to 1, each over this `share` of the record."""
+        return self.table.take(_ROW.take((512 * share).astype(np.intp)) + (STEPS * correlation + STEPS).astype(np.intp))
 
 
-def fisher(correlation: Floats) -> Floats:
-    return np.arctanh(np.clip(correlation, -0.96, 0.99))
+@dataclass(frozen=True)
+class SamePhase:
+    """The evidence of correlations that clusters share a transformer and a phase."""
+
+    found: Correlations
+    chance: Chance
+    link: Link
+    silent: bool
+    """Whether clusters that are labelled alike correlate no more than any others, so that the model does not hold."""
+
+    @staticmethod
+    def learn(found: Correlations, labelled: Labelled) -> "SamePhase":
+        settings, pairs, chance = labelled.settings, labelled.examples.same_phase, Chance.learn(found, labelled)
+        examples = _pooled(found.value[pairs.clusters], pairs)[pairs.count > 0]
+        expected, strays = np.array(settings.same_phase), settings.strays * len(labelled.clusters)
+        kernel = _kernel(chance.readings)
+        fit = np.log((_normal(expected) + chance.weights) @ kernel / (2 * chance.weights @ kernel))
+        if len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(examples)) < 0:
+            return SamePhase(found, chance, Link.worthless(), True)
+        return SamePhase(found, chance, Link.learn(expected, examples, strays, chance, labelled).rising(), False)
+
+    def __call__(self, pairs: Pairs) -> Floats:
+        """For each entry, log ½ (L(sum of the earlier clusters) + Σ L(each earlier cluster)); zero if it is the first.
+
+        A cluster follows either all the earlier ones on its phase a little, or any one of them. It is explained once,
+        so a large transformer's links are not counted many times over, and unrelated members take nothing away.
+        """
+        value, share = self.found.value[pairs.clusters], self.found.share[pairs.clusters]
+        pooled = self.link(_pooled(value, pairs), pairs.total(share) / np.maximum(pairs.count, 1))
+        return np.log((pooled + pairs.total(self.link(value, share))) / 2) * (pairs.count > 0)
+
+
+def _pooled(value: Floats, pairs: Pairs) -> Floats:
+    """Each entry's correlation with the sum of the earlier ones, from the `value` of each pair's."""
+    product = pairs.total(value)
+    energy = pairs.total((1 + 2 * product)[pairs.earlier])
+    return np.clip(product / np.sqrt(np.maximum(energy, 1)), -1, 1)
 
 
 def _normal(weights: Floats) -> Floats:
-    return weights / weights.sum()
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def _kernel(readings: float) -> Floats:
@@ -125,5 +152,5 @@ def _kernel(readings: float) -> Floats:
 
 
 def _histogram(measured: Floats) -> Floats:
-    cell = np.clip((measured - MEASURED[0]) / STEP + 0.5, 0, len(MEASURED) - 1).astype(int)
-    return np.bincount(cell, minlength=len(MEASURED)).astype(float)
+    cell = (measured - float(MEASURED[0])) / float(MEASURED[1] - MEASURED[0]) + 0.5
+    return np.bincount(cell.astype(np.intp), minlength=len(MEASURED)).astype(float)

@@ -6,36 +6,42 @@ import numpy as np
 from scipy import sparse
 
 from voltprint.data.arrays import Floats, Ints
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.records import log_odds
 from voltprint.topology.known import Known
 from voltprint.topology.score import Trials
-from voltprint.topology.settings import Settings
-
-
-def shared_meters(cluster: Ints, known: Known) -> Floats:
-    """How many meters each two clusters share."""
-    holds = sparse.csr_array((np.ones(len(cluster), np.float32), (cluster, known.meter)))
-    shared = (holds @ holds.T).toarray()
-    np.fill_diagonal(shared, 0)
-    return shared
 
 
 @dataclass(frozen=True)
 class Meters:
-    """Σ over pairs of clusters that share meters of ± the log odds against a meter being split.
+    """Σ over pairs of clusters that share n meters of ± √n times the log odds against a meter being split.
 
-    The odds are finite because a channel may be in the wrong cluster. The answer itself never splits a meter.
+    The odds are finite, and low for one meter between two crowds, because a channel may be in the wrong cluster. The
+    answer itself never splits a meter.
     """
 
     ties: Floats
     """For each two clusters, the log odds that their shared meters give."""
 
     @staticmethod
-    def of(cluster: Ints, known: Known, transformers: int, settings: Settings) -> "Meters":
-        shared, several = shared_meters(cluster, known), np.bincount(cluster) > 1
-        weight = np.where((shared == 1) & several & several[:, None], np.float32(settings.lone_tie), np.sqrt(shared))
-        return Meters(weight * log_odds(settings.wrong_meter, transformers))
+    def learn(labelled: Labelled) -> "Meters | None":
+        cluster, settings = labelled.clusters.of, labelled.settings
+        if (labelled.known.share_of_meter == 1).all():
+            return None
+        (a, b), shared = shared_meters(cluster, labelled.known)
+        several, ties = np.bincount(cluster) > 1, np.zeros((len(labelled.clusters),) * 2, np.float32)
+        weight = np.where((shared == 1) & several[a] & several[b], settings.lone_tie, np.sqrt(shared))
+        ties[a, b] = weight * log_odds(settings.wrong_meter, labelled.nearby)
+        return Meters(ties)
 
     def __call__(self, trials: Trials) -> Floats:
         apart, together = (pairs.total(self.ties[pairs.clusters]) for pairs in (trials.other_phase, trials.same_phase))
         return trials.total(apart - together)
+
+
+def shared_meters(cluster: Ints, known: Known) -> tuple[tuple[Ints, Ints], Floats]:
+    """The pairs of clusters that share meters, both ways round, and how many each pair shares."""
+    holds = sparse.csr_array((np.ones(len(cluster)), (cluster, known.meter)))
+    shared = (holds @ holds.T).tocoo()
+    apart = shared.row != shared.col
+    return (shared.row[apart], shared.col[apart]), shared.data[apart]

@@ -7,8 +7,10 @@ from scipy.linalg import inv
 from scipy.special import softmax
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
-from voltprint.model.supply import PHASES, Supplies
+from voltprint.model.supply import PHASES, UNKNOWN
 from voltprint.numerics.grouped import members
+from voltprint.topology.background import Background
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.transformers import Transformers
 from voltprint.topology.score import Trials
 from voltprint.topology.settings import Settings
@@ -33,19 +35,18 @@ class MvPhase:
     """The chance that a transformer with several phases is lettered unlike the rest."""
 
     @staticmethod
-    def learn(
-        busbar: Floats, supplies: Supplies, searched: bool, stated: Floats, prior: Transformers, settings: Settings
-    ) -> "MvPhase":
-        """
+    def learn(labelled: Labelled, prior: Transformers, stated: Floats) -> "MvPhase | None":
+        """None if nothing names a phase, or the MV phases do not show.
+
         Args:
-            busbar: Each cluster's busbar voltage without the common mode.
-            searched: Whether the `supplies` come from a search. If not, the regression is taught by what is `stated`.
             stated: The log likelihood of each cluster's phases from records and heads alone.
         """
-        stated = softmax(stated, axis=1)
-        predicted = _predict(
-            busbar, supplies.transformer, np.eye(len(PHASES))[supplies.phase] if searched else stated, settings
-        )
+        if (labelled.known.phase == UNKNOWN).all():
+            return None
+        settings, supplies, stated = labelled.settings, labelled.supplies, softmax(stated, axis=1)
+        busbar = Background.of_common_mode(labelled.common).damped(labelled.clusters.busbar)
+        taught = np.eye(len(PHASES))[supplies.phase] if labelled.searched else stated
+        predicted = _predict(busbar, supplies.transformer, taught, settings)
         misleading = settings.mv_misleading * (1.05 - prior.single_phase)
         chance = softmax(SHARPNESS[:, None, None] * predicted, axis=2) * (1 - misleading) + misleading / len(PHASES)
         agreeing = np.sum(chance * stated, axis=2)
@@ -55,9 +56,11 @@ class MvPhase:
         # it falls into three clear groups, and they fit the statements at all, its own scatter is the better guide.
         apart = _sharpness(predicted) > settings.mv_apart and fit.max() - fit[0] > 10 * settings.mv_caution
         fitting = np.flatnonzero(fit > fit[0] if apart else fit >= fit.max() - settings.mv_caution)
+        if not fitting[0]:
+            return None
         shown = settings.mv_sharpness * _sharpness(predicted)
-        chosen = chance[fitting[np.abs(SHARPNESS[fitting] - shown).argmin()] if fitting[0] else 0]
-        unlike = settings.mv_lettering + settings.mv_lettering_among_poles * prior.single_phase**2
+        chosen = chance[fitting[np.abs(SHARPNESS[fitting] - shown).argmin()]]
+        unlike = settings.mv_lettering + settings.lettering_among_poles * prior.single_phase**2
         return MvPhase(np.log(chosen / chosen.max(axis=1, keepdims=True)), unlike)
 
     def __call__(self, trials: Trials) -> Floats:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.model.supply import PHASES, UNKNOWN, Supplies
-from voltprint.numerics.grouped import commonest, firsts, members, numbered, sums
+from voltprint.model.supply import PHASES, UNKNOWN
+from voltprint.numerics.grouped import firsts, members, numbered, sums
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.transformers import Transformers
 from voltprint.topology.known import Known
 from voltprint.topology.score import Trials
@@ -40,65 +41,69 @@ def phase_votes(cluster: Ints, phase: Ints, odds: Floats) -> Floats:
     return -sums(cluster, ((phase[:, None] != np.arange(len(PHASES))) & (phase != UNKNOWN)[:, None]) * odds[:, None])
 
 
-def log_odds(wrong: float, others: int) -> float:
-    """Of a statement that is `wrong` with this chance, for what it names against any one of the `others`."""
-    return float(np.log((1 - wrong) / wrong * max(others, 1)))
+def log_odds(wrong: float, options: int) -> float:
+    """Of a statement that is `wrong` with this chance, for what it names against any one of the other `options`."""
+    return float(np.log((1 - wrong) / wrong * max(options - 1, 1)))
 
 
 @dataclass(frozen=True)
 class Records:
     """Σ over transformers of the log likelihood of their customers' records.
 
-    The n records that name one wrong transformer are wrong one by one, with likelihood (ε / K)ⁿ, or together, as after
-    a feeder's transfer, with likelihood η / (K n). Phase records are wrong one by one too, or all follow another
-    lettering: that is common where a single-phase transformer's phase is recorded once for all its customers.
+    The n records that name one wrong transformer are wrong one by one, at a cost of n log((1 - ε) m / ε) for m nearby
+    transformers; or together, as after a cable's transfer, at a cost that grows far more slowly with n unless they are
+    most of that transformer's records. Phase records are wrong one by one too, or all follow another lettering, which
+    is common where a single-phase transformer's phase is recorded once for all its customers.
     """
 
     votes: Votes
     odds: float
     """Log odds of one record's transformer."""
+    together: float
+    """Log odds against a cable's records being wrong together."""
     phases: Floats
     whole_poles: float
-    """The share of single-phase transformers that are booked on a wrong phase."""
-    transformers: Transformers
+    """The share of transformers that are booked on a wrong phase, as far as this is a grid of single-phase ones."""
+    prior: Transformers
     settings: Settings
 
     @staticmethod
-    def learn(
-        cluster: Ints, known: Known, found: Supplies | None, transformers: Transformers, settings: Settings
-    ) -> "Records":
-        """The error rates are those against the supplies `found` for the channels so far, if any."""
-        customer = ~known.head & ~known.verified
+    def learn(labelled: Labelled, prior: Transformers) -> "Records":
+        """The error rates are those against the labels, once there has been a search."""
+        known, cluster, settings = labelled.known, labelled.clusters.of, labelled.settings
+        voting, found = ~known.head & ~known.verified, labelled.supplies.take(cluster)
 
         def rate(recorded: Ints, answer: Ints, expected: float) -> float:
-            given = (recorded != UNKNOWN) & (found is not None)
-            wrong = np.sum(given & (recorded != answer)) + settings.prior_records * expected
-            return float(np.clip(wrong / (given.sum() + settings.prior_records), settings.least_wrong, 0.45))
+            given = (recorded != UNKNOWN) & labelled.searched
+            wrong = np.sum(given & (recorded != answer)) + settings.prior_examples * expected
+            return float(np.clip(wrong / (given.sum() + settings.prior_examples), *settings.wrong_at_least_and_most))
 
-        answer = found or Supplies(known.transformer, known.phase)
-        transformer = rate(known.transformer[customer], answer.transformer[customer], settings.wrong_transformer)
-        phase = rate(known.phase[customer], answer.phase[customer], settings.wrong_phase)
-        supply = answer.numbered()
-        booked = commonest(supply, known.phase, (known.phase != UNKNOWN).astype(float))
-        whole_poles = rate(booked, answer.phase[firsts(supply)], settings.wrong_phase)
-        phases = phase_votes(cluster, known.phase, customer * log_odds(phase, len(PHASES) - 1))
-        phases += phase_votes(cluster, known.terminal, customer * settings.terminal)
-        odds = log_odds(transformer, transformers.nearby - 1)
-        return Records(Votes.of(cluster, known, customer), odds, phases, whole_poles, transformers, settings)
+        transformer = rate(known.transformer[voting], found.transformer[voting], settings.wrong_transformer)
+        phase = rate(known.phase[voting], found.phase[voting], settings.wrong_phase)
+        supply = found.numbered()
+        whole_poles = rate(known.recorded.commonest(supply).phase, found.phase[firsts(supply)], settings.wrong_phase)
+        phases = phase_votes(cluster, known.phase, voting * log_odds(phase, len(PHASES)))
+        phases += phase_votes(cluster, known.terminal, ~known.head * settings.terminal)
+        odds, together = (log_odds(wrong, labelled.nearby) for wrong in (transformer, settings.wrong_together))
+        votes = Votes.of(cluster, known, voting)
+        return Records(votes, odds, together, phases, whole_poles * prior.single_phase**2, prior, settings)
 
     def __call__(self, trials: Trials) -> Floats:
-        votes, settings = self.votes, self.settings
+        among_poles = self.settings.lettering_among_poles
+        slip = self.whole_poles * (among_poles + (1 - among_poles) * self.prior.is_single_phase(trials))
+        return self._naming(trials) + trials.lettered(self.phases, slip + self.settings.wrong_lettering)
+
+    def _naming(self, trials: Trials) -> Floats:
+        votes = self.votes
         trial, row = votes.against(trials)
         # Records that are wrong together fill their clusters. Those scattered among right ones are wrong one by one.
         leads = (votes.meters >= np.bincount(votes.cluster, votes.meters)[votes.cluster] / 2)[row]
-        naming = -self.odds * np.bincount(trial, votes.meters[row] * ~leads, len(trials))
+        scattered = np.bincount(trial, votes.meters[row] * ~leads, len(trials))
         trial, row = trial[leads], row[leads]
         crowd = numbered(trial, votes.transformer[row])
         first, meters = firsts(crowd), np.bincount(crowd, votes.meters[row])
         share = meters / np.bincount(votes.transformer, votes.meters)[votes.transformer[row[first]]]
-        together = log_odds(settings.wrong_together, self.transformers.nearby - 1) + np.log(np.maximum(meters, 1))
-        together += share**2 * (2 + meters) + settings.each_together * meters
-        naming += np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together), len(trials))
-        # Whatever the grid is like, the phase of a transformer with one phase in use may have been recorded once.
-        single = (0.3 + 0.7 * self.transformers.is_single_phase(trials)) * self.transformers.single_phase**2
-        return naming + trials.lettered(self.phases, single * self.whole_poles + self.settings.wrong_lettering)
+        together = self.together + np.log(np.maximum(meters, 1)) + self.settings.each_together * meters
+        together += share**2 * (2 + meters)
+        crowds = np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together), len(trials))
+        return crowds - self.odds * scattered

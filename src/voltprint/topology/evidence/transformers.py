@@ -5,83 +5,69 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.data.arrays import Bools, Floats
-from voltprint.model.supply import PHASES, UNKNOWN, Supplies
-from voltprint.topology.clusters import Clusters
-from voltprint.topology.known import Known
+from voltprint.model.supply import PHASES, UNKNOWN
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.score import Trials
-from voltprint.topology.settings import Settings
 
 
 @dataclass(frozen=True)
 class Transformers:
     """The prior of a labelling: Σ over the transformers in use of log α + log P(their clusters' phases).
 
-    With K transformers for M clusters, α = K² / (M - K) is the odds of a new transformer against any given one. A
-    transformer is single-phase with probability ρ, so P = ρ / 3 · [all on one phase] + (1 - ρ) / 3ⁿ for n clusters.
+    With K transformers for M clusters, and m of them nearby, α = m K / (M - K) is the odds of a transformer of its own
+    against a given nearby one. A transformer is single-phase with probability ρ, so for n clusters
+    P = ρ / 3 · [all on one phase] + (1 - ρ) / 3ⁿ.
     """
 
-    count: int
-    """K."""
-    nearby: int
-    channels: Floats
     named: int
-    opening: float
-    """log α."""
+    """How many transformers have a name."""
+    opening: tuple[float, float, float]
+    """log α for one with a name; one whose customers' records all name others; and one of which nothing is recorded."""
     single_phase: float
     """ρ."""
+    channels: Floats
+    """In each cluster."""
     on_record: Bools
     """Whether any record or head of each cluster names a transformer."""
-    settings: Settings
 
     @staticmethod
-    def learn(
-        clusters: Clusters, supplies: Supplies, known: Known, trusted: bool, settings: Settings
-    ) -> "Transformers":
-        trials = Trials.in_place(supplies)
-        on_phase = trials.by_phase()
-        size = on_phase.sum(axis=0)
-        in_use = np.count_nonzero(size) if trusted else np.sqrt(len(clusters))
-        count = int(max(known.transformers, in_use, 2))
-        nearby = min(count, settings.nearby)
-        opening = np.log(nearby * count / max(len(clusters) - count, 0.05 * count))
-        # Count channels, and allow for wrong labels, since a transformer with a single cluster may hold many of them.
-        channels = trials.by_phase(np.bincount(clusters.of)[trials.cluster].astype(float))[:, size > 0]
-        slip = 0.005 if trusted else settings.wrong_phase * 0.75
-        log = channels * np.log(3 * (1 - 2 * slip)) + (channels.sum(axis=0) - channels) * np.log(3 * slip)
-        odds, share = np.exp(np.minimum(log, 30)).mean(axis=0), 0.5
-        odds[channels.sum(axis=0) == 1] = settings.lone_home
-        for _ in range(50 * bool(trusted or (known.phase != UNKNOWN).any())):
-            share = (np.sum(share * odds / (share * odds + 1 - share)) + 0.5) / (len(odds) + 2.5)
-        on_record = np.bincount(clusters.of, known.transformer != UNKNOWN) > 0
-        return Transformers(
-            count,
-            nearby,
-            np.bincount(clusters.of).astype(float),
-            known.transformers,
-            opening,
-            share,
-            on_record,
-            settings,
-        )
+    def learn(labelled: Labelled) -> "Transformers":
+        known, cluster, settings, count = labelled.known, labelled.clusters.of, labelled.settings, labelled.transformers
+        opening = np.log(labelled.nearby * count / max(len(labelled.clusters) - count, 0.05 * count))
+        # A name that only wrong records bear is rare, and so is a transformer of which nothing is on record.
+        named = opening - np.log(max(labelled.nearby * settings.deserted, 1))
+        unrecorded = opening + np.log(settings.unrecorded) * (known.transformers > 0)
+        channels, on_record = np.bincount(cluster).astype(float), np.bincount(cluster, known.transformer != UNKNOWN) > 0
+        share = _single_phase_share(labelled, channels)
+        return Transformers(known.transformers, (named, opening, unrecorded), share, channels, on_record)
 
     def __call__(self, trials: Trials) -> Floats:
-        single, whole = self._kinds(trials)
         recorded = trials.total(self.on_record[trials.cluster]) > 0
-        # A name that only wrong records bear is rare, and so is a transformer of which nothing is on record.
-        named = -np.log(max(self.nearby * self.settings.deserted, 1))
-        unnamed = np.where(recorded | (self.named == 0), 0, np.log(self.settings.unrecorded))
-        in_use = np.bincount(trials.trial, minlength=len(trials)) > 0
-        return in_use * (
-            self.opening + np.logaddexp(single, whole) + np.where(trials.name < self.named, named, unnamed)
-        )
+        opening = np.array(self.opening)[np.where(trials.name < self.named, 0, 2 - recorded)]
+        return (trials.size > 0) * (opening + np.logaddexp(*self._kinds(trials.by_phase())))
 
     def is_single_phase(self, trials: Trials) -> Floats:
         """The probability of that, for each trial."""
-        single, whole = self._kinds(trials, self.channels[trials.cluster])
+        single, whole = self._kinds(trials.by_phase(self.channels[trials.cluster]))
         return np.exp(single - np.logaddexp(single, whole))
 
-    def _kinds(self, trials: Trials, weight: Floats | None = None) -> tuple[Floats, Floats]:
-        on_phase = trials.by_phase(weight)
+    def _kinds(self, on_phase: Floats) -> tuple[Floats, Floats]:
+        """The log probability of these counts by phase together with one phase, and together with three."""
         size = on_phase.sum(axis=0)
         single = np.where(on_phase.max(axis=0) == size, np.log(self.single_phase / len(PHASES)), -np.inf)
         return single, np.log(1 - self.single_phase) - size * np.log(len(PHASES))
+
+
+def _single_phase_share(labelled: Labelled, channels: Floats) -> float:
+    """The share of transformers whose channels look like one phase with some wrong labels, and not like three."""
+    share, settings = 0.5, labelled.settings
+    if not labelled.searched and (labelled.known.phase == UNKNOWN).all():
+        return share
+    trials = Trials.in_place(labelled.supplies)
+    on_phase = trials.by_phase(channels[trials.cluster])[:, trials.size > 0]
+    size, slip = on_phase.sum(axis=0), settings.wrong_phase * (0.05 if labelled.searched else 0.75)
+    log = on_phase * np.log(len(PHASES) * (1 - 2 * slip)) + (size - on_phase) * np.log(len(PHASES) * slip)
+    odds = np.where(size == 1, settings.lone_home, np.exp(np.minimum(log, 30)).mean(axis=0))
+    for _ in range(50):
+        share = (np.sum(share * odds / (share * odds + 1 - share)) + 0.5) / (len(odds) + 2.5)
+    return share

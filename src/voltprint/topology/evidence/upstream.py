@@ -4,49 +4,52 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Floats
-from voltprint.model.supply import Supplies
-from voltprint.topology.background import Background
+from voltprint.data.arrays import TINY, Floats, Ints
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.score import Trials
-from voltprint.topology.settings import Settings
 
-MOST_ROWS = 300
+CLASSES = 80
+"""Distances are tabulated in this many classes, four to each factor of e."""
 
 
 @dataclass(frozen=True)
 class Upstream:
-    """Σ over clusters of log min(1, 5 S₁(d) / S₀(d)), for the nearest earlier cluster on their transformer.
+    """Σ over clusters of log min(1, k S₁(d) / S₀(d)), for the nearest earlier cluster on their transformer.
 
     The difference of two voltages holds only the branches between them, so on one transformer it holds no background.
     d is the energy of its background over that of the two local parts. S₁ is the share of pairs on one transformer
     that are further apart than that, and S₀ the share of all pairs. Being near is no evidence, as neighbours are too.
     """
 
-    same_odds: Floats
-    other_odds: Floats
+    distance: Ints
+    """The class of d for each two clusters."""
+    same_phase: Floats
+    """The likelihood ratio of each class."""
+    other_phase: Floats
 
     @staticmethod
-    def learn(busbar: Floats, background: Background, supplies: Supplies, settings: Settings) -> "Upstream":
-        place = (busbar @ background.movements).astype(float)
-        own = np.maximum(np.einsum("ct,ct->c", busbar, busbar, dtype=float) - np.sum(place**2, axis=1), TINY)
-        place = (place - place.mean(axis=0)).astype(np.float32)
-        length, own = np.sum(place**2, axis=1), own.astype(np.float32)
-        distance = (length[:, None] + length - 2 * place @ place.T) / (own[:, None] + own)
-        cell = np.clip(4 * np.log(np.maximum(distance, 1e-9)) + 40, 0, 79).astype(np.intp)
+    def learn(labelled: Labelled) -> "Upstream":
+        busbar, settings = labelled.clusters.busbar, labelled.settings
+        place = busbar @ labelled.background.movements
+        local = np.maximum(np.einsum("ct,ct->c", busbar, busbar) - np.sum(place**2, axis=1), TINY)
+        place -= place.mean(axis=0)
+        length = np.sum(place**2, axis=1)
+        apart = (length[:, None] + length - 2 * place @ place.T) / (local[:, None] + local)
+        distance = np.clip(4 * np.log(np.maximum(apart, 1e-9)) + CLASSES // 2, 0, CLASSES - 1).astype(np.uint8)
 
-        def beyond(cells: Floats) -> Floats:
-            count = np.bincount(cells.ravel(), minlength=80)[::-1].cumsum()[::-1]
+        def beyond(classes: Ints) -> Floats:
+            count = np.bincount(classes.ravel(), minlength=CLASSES)[::-1].cumsum()[::-1]
             return (count + 1) / (count[0] + 1) + settings.far_apart
 
-        trials = Trials.in_place(supplies)
-        anywhere = beyond(cell[:: len(own) // MOST_ROWS + 1])
+        anywhere = beyond(distance[labelled.sample])
         tables = (
-            np.minimum.accumulate(np.minimum(5 * beyond(cell[pairs.clusters]) / anywhere, 1))
-            for pairs in (trials.same_phase, trials.other_phase)
+            np.minimum.accumulate(np.minimum(settings.near_enough * beyond(distance[pairs.clusters]) / anywhere, 1))
+            for pairs in (labelled.examples.same_phase, labelled.examples.other_phase)
         )
-        return Upstream(*(table.astype(np.float32)[cell] for table in tables))
+        return Upstream(distance, *tables)
 
     def __call__(self, trials: Trials) -> Floats:
         along, across = trials.same_phase, trials.other_phase
-        same, other = along.most(self.same_odds[along.clusters]), across.most(self.other_odds[across.clusters])
+        same = along.most(self.same_phase[self.distance[along.clusters]])
+        other = across.most(self.other_phase[self.distance[across.clusters]])
         return trials.total(np.log(np.where(along.count > 0, same, np.where(across.count > 0, other, 1))))

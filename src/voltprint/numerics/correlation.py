@@ -1,0 +1,70 @@
+"""Correlations between series that have gaps, and the groups that they make."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+
+from voltprint.data.arrays import TINY, Bools, Floats, Ints
+
+FEW_GAPS = 0.9
+"""The gaps of a series with this share of the readings are taken to be unrelated to any other's."""
+
+
+@dataclass(frozen=True)
+class Correlations:
+    """Between each two rows, over the times at which both have a reading."""
+
+    value: Floats
+    share: Floats
+    """The share of all the times at which they do."""
+
+    @staticmethod
+    def of(series: Floats, seen: Bools, others: Floats | None = None) -> "Correlations":
+        """Of series that are zero in their gaps.
+
+        Args:
+            others: A second series for each row. The result is then the correlation of each row's first series with
+                each row's second, taken both ways round and scaled to the sampling error of one.
+        """
+        own = np.maximum(seen.mean(axis=1, dtype=np.float32), 1e-6)
+
+        def scaled(rows: Floats) -> Floats:
+            return rows / np.sqrt(np.einsum("it,it->i", rows, rows) * own + TINY)[:, None]
+
+        first = scaled(series)
+        value, share = first @ (first if others is None else scaled(others)).T, np.outer(own, own)
+        if others is not None:
+            value = (value + value.T) * np.float32(0.5**0.5)
+        if len(gappy := np.flatnonzero(own < FEW_GAPS)):
+            exact = np.maximum(seen[gappy].astype(np.float32) @ seen.T / seen.shape[1], 1e-6)
+            value[gappy] *= share[gappy] / exact
+            value[:, gappy], share[gappy], share[:, gappy] = value[gappy].T, exact, exact.T
+        return Correlations(np.clip(value, -1, 1, out=value), share)
+
+
+def fisher(correlation: Floats) -> Floats:
+    """Fisher's z, whose sampling error is 1 / √(n - 3) whatever the correlation."""
+    return np.arctanh(np.clip(correlation, -0.96, 0.99))
+
+
+def cut_tree(likeness: Floats, levels: list[float]) -> list[Ints]:
+    """The groups, numbered from 0, that average linkage has formed by the time the likeness falls to each level."""
+    if len(likeness) < 2:
+        return [np.zeros(len(likeness), int) for _ in levels]
+    pairs = squareform(likeness, checks=False)
+    top = max(float(pairs.max()), *levels)
+    tree = linkage(np.subtract(top, pairs, dtype=float), "average")
+    return [fcluster(tree, top - level, "distance") - 1 for level in levels]
+
+
+def leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """A symmetric matrix's largest eigenvalues, falling, and their vectors; by subspace iteration if it is large."""
+    basis = np.eye(len(matrix), dtype=np.float32)
+    if len(matrix) > 3 * count:
+        basis = np.random.default_rng(0).standard_normal((len(matrix), count), np.float32)
+        for _ in range(3):
+            basis = np.linalg.qr(matrix @ basis)[0]
+    values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+    return values[::-1], basis @ vectors[:, ::-1]

@@ -1,0 +1,52 @@
+"""What the terms of the score are learnt from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from voltprint.data.arrays import Floats
+from voltprint.model.supply import UNKNOWN, Supplies
+from voltprint.numerics.grouped import numbered
+from voltprint.topology.background import Background
+from voltprint.topology.clusters import Clusters
+from voltprint.topology.known import Known
+from voltprint.topology.score import Trials
+from voltprint.topology.settings import Settings
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The clusters of a grid with their labels so far, which are mostly right."""
+
+    clusters: Clusters
+    supplies: Supplies
+    searched: bool
+    """Whether the labels come from a search. If not, they come from the records, or are guesses."""
+    known: Known
+    background: Background
+    common: Floats
+    settings: Settings
+
+    @cached_property
+    def transformers(self) -> int:
+        """About how many there are."""
+        in_use = len(np.unique(self.supplies.transformer)) if self.searched else np.sqrt(len(self.clusters))
+        return int(max(self.known.transformers, in_use, 2))
+
+    @property
+    def nearby(self) -> int:
+        """How many of them a cluster could be on, for all that its place says. A wrong record names one of these."""
+        return min(self.transformers, self.settings.nearby)
+
+    @cached_property
+    def examples(self) -> Trials:
+        """The transformers as labelled. A cluster whose phase is only a guess stands alone, and teaches nothing."""
+        guessed = (np.bincount(self.clusters.of, self.known.phase != UNKNOWN) == 0) & (not self.searched)
+        transformer = numbered(self.supplies.transformer, np.cumsum(guessed) * guessed)
+        return Trials.in_place(Supplies(transformer, self.supplies.phase))
+
+    @property
+    def sample(self) -> slice:
+        """Enough of the clusters to learn from their pairs what chance looks like."""
+        return slice(None, None, len(self.clusters) // 300 + 1)
