@@ -45,6 +45,11 @@ def members(group: Ints, wanted: Ints) -> tuple[Ints, Ints]:
     return which, np.argsort(group, kind="stable")[position]
 
 
+def totals(group: Ints, values: Floats | Bools | None = None, groups: int = 0) -> Floats:
+    """The sum of each group's values, or else their number, for at least so many `groups`."""
+    return np.bincount(group, values, groups).astype(float, copy=False)
+
+
 def sums(group: Ints, table: Floats, weight: Floats | Bools | None = None, rows: Ints | None = None) -> Floats:
     """The sum of each group's rows of a table, each times its weight. By default, `group` has an entry for each row."""
     weight = np.ones(len(group)) if weight is None else weight

@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Floats, Ints, unit
+from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import UNKNOWN, Supplies
 from voltprint.numerics.correlation import FEW_GAPS, leading
-from voltprint.numerics.grouped import firsts, members, numbered, sums
+from voltprint.numerics.grouped import firsts, members, numbered, sums, totals
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
 from voltprint.topology.signals import Signals
@@ -42,7 +42,7 @@ class Background:
         return np.linalg.qr(self.right.T)[0]
 
     def filled(self, signals: Signals) -> Floats:
-        """The voltages with their gaps filled by their own fit of the background, so that the filter applies to them."""
+        """The voltages with their gaps filled by their own fit of the background, so that the filter applies."""
         filled = np.where(signals.seen, signals.voltage, signals.common)
         rows = np.flatnonzero(signals.seen.mean(axis=1) < FEW_GAPS)
         if not len(rows):
@@ -65,7 +65,7 @@ class Background:
 
     @staticmethod
     def from_records(signals: Signals, known: Known, settings: Settings) -> "Background":
-        """From one series for each recorded supply, made of the channels whose likest neighbour bears the record out."""
+        """From one series for each recorded supply, of the channels whose likest neighbour has the same record."""
         common, rows = Background.of_common_mode(signals.common), np.flatnonzero(known.transformer != UNKNOWN)
         if len(rows) < 2:
             return common
@@ -77,8 +77,8 @@ class Background:
         alike = series @ series.T
         np.fill_diagonal(alike, -1)
 
-        def on_transformer(marked: Floats) -> Floats:
-            return np.bincount(recorded.transformer, marked)[recorded.transformer]
+        def on_transformer(marked: Bools) -> Floats:
+            return totals(recorded.transformer, marked)[recorded.transformer]
 
         borne_out = (supply[alike.argmax(axis=1)] == supply) | known.head[rows]
         lettered = recorded.phase != UNKNOWN
@@ -94,7 +94,7 @@ class Background:
     def from_clusters(
         busbar: Floats, supplies: Supplies, cluster: Ints, known: Known, settings: Settings
     ) -> "Background":
-        """From the clusters' busbar voltages. Two whose crowds of records differ count as apart, whatever their labels."""
+        """From the clusters' busbar voltages. Two whose records clearly differ are apart, whatever their labels."""
         booked = known.recorded.commonest(cluster).transformer
         crowd = np.where(np.bincount(cluster, known.transformer == booked[cluster]) >= 2, booked, UNKNOWN)
         none = np.zeros((0, busbar.shape[1]), np.float32)

@@ -52,9 +52,8 @@ class Breaks:
 
     def or_else(self, other: "Breaks") -> "Breaks":
         """These, and the other's where these have none."""
-        step, transfer = (
-            np.where(self.step > 0, *pair) for pair in ((self.step, other.step), (self.transfer, other.transfer))
-        )
+        own = self.step > 0
+        step, transfer = np.where(own, self.step, other.step), np.where(own, self.transfer, other.transfer)
         return Breaks(step, transfer, np.maximum(self.unsettled, other.unsettled), self.rebooked)
 
 
@@ -80,7 +79,7 @@ def find_breaks(solution: Solution, settings: Settings) -> Breaks:
 
 @dataclass(frozen=True)
 class Cables:
-    """Stretches of one phase of one cable, which are finer than clusters; and the ways in which they may make cables."""
+    """Stretches of one phase of one cable, finer than clusters; and the ways in which they may make cables."""
 
     of_channel: Ints
     series: Floats
@@ -263,7 +262,7 @@ def _cost_of_waiting(series: Floats, seen: Bools, company: list[Floats], about: 
     costs = []
     for mate, side in zip(company[:: 1 if late else -1], (slice(about), slice(about, None)), strict=True):
         heard = mate * seen
-        error = np.abs(series - heard * max(heard[side] @ series[side] / (heard[side] @ heard[side] + TINY), 0))
+        error = np.abs(series - heard * max(float(heard[side] @ series[side] / (heard[side] @ heard[side] + TINY)), 0))
         scale = error[side].sum() / max(seen[side].sum(), 1) + 1e-9
         costs.append((error / scale + np.log(scale)) * seen)
     return costs[0] - costs[1]

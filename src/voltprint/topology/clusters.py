@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
-from voltprint.model.supply import UNKNOWN, Supplies
+from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.correlation import Correlations, cut_tree, fisher
 from voltprint.numerics.grouped import best, commonest, firsts, members, numbered, sums
 from voltprint.topology.background import Background
@@ -47,7 +47,7 @@ class Clusters:
         signals: Signals, known: Known, background: Background, found: Supplies | None, settings: Settings
     ) -> "Clusters":
         """The clusters that show once the `background` is damped. `found` is the channels' labelling so far, if any."""
-        filled = background.filled(signals)
+        filled = _less_own_mean(background.filled(signals), known, background, settings)
         residual = background.damped(filled)
         residual *= signals.seen
         alike = Correlations.of(residual, signals.seen)
@@ -68,6 +68,19 @@ class Clusters:
         likest = np.zeros(len(supply), np.float32)
         np.maximum.at(likest, row, self.alike[row, mate] * (row != mate))
         return likest
+
+
+def _less_own_mean(voltage: Floats, known: Known, background: Background, settings: Settings) -> Floats:
+    """The voltages; if most are from three-phase meters, less most of the local part that a meter's three share.
+
+    What the background leaves of the supply, and any error in when a meter samples, is the same on all three. It would
+    count three times as a link, while the differences between the phases are local whatever the kind of meter.
+    """
+    rows = np.flatnonzero(np.bincount(known.meter)[known.meter] == len(PHASES))
+    if len(rows) > len(voltage) / 2:
+        meter = numbered(known.meter[rows])
+        voltage[rows] -= settings.own_mean * background.damped(sums(meter, voltage[rows]) / len(PHASES))[meter]
+    return voltage
 
 
 def _group(

@@ -8,6 +8,7 @@ from voltprint.data.arrays import Floats, Ints, Texts
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import best, firsts, members, numbered, sums
 from voltprint.topology.changes import Breaks
+from voltprint.topology.known import Known
 from voltprint.topology.search import Moves
 from voltprint.topology.solution import Solution
 
@@ -93,14 +94,15 @@ class Confidence:
             np.r_[ONE_PHASE[solution.supplies.phase], ONE_PHASE[after.phase] * (odds * ~moves.relettering)[move, None]],
         ).take(cluster)
         posterior = replace(grouping, phases=np.einsum("rp,rpq->rq", grouping.phases, lettering[grouping.transformer]))
-        recorded, elsewhere = (
-            known.recorded.filled_from(found),
-            replace(found, transformer=np.full(len(found), UNKNOWN)),
-        )
-        posterior, grouping = (
-            table.or_else(recorded, breaks.rebooked).or_else(elsewhere, breaks.unsettled)
-            for table in (posterior, grouping)
-        )
+        # What no single move can reach: a late move to the record or elsewhere, and a name that has no sure holder.
+        recorded, unknown = known.recorded.filled_from(found), np.full(len(found), UNKNOWN)
+        others = [
+            (replace(recorded, phase=found.phase), _vacancy(grouping, found, known)),
+            (recorded, breaks.rebooked),
+            (replace(found, transformer=unknown), breaks.unsettled),
+        ]
+        for supplies, chance in others:
+            posterior, grouping = posterior.or_else(supplies, chance), grouping.or_else(supplies, chance)
 
         main = best(shifted, odds[move])
         # One visit names a block's transformer, but only one of its phases.
@@ -115,14 +117,22 @@ class Confidence:
         return Confidence(posterior, grouping, doubt, decided_by, breaks.rebooked + breaks.unsettled)
 
     def take(self, rows: Ints) -> "Confidence":
-        arrays = (self.doubt, self.decided_by, self.unsettled)
-        return Confidence(self.posterior.take(rows), self.grouping.take(rows), *(array[rows] for array in arrays))
+        posterior, grouping = self.posterior.take(rows), self.grouping.take(rows)
+        return Confidence(posterior, grouping, self.doubt[rows], self.decided_by[rows], self.unsettled[rows])
 
     def renumbered(self, transformer: Ints) -> "Confidence":
         """With each transformer under its number in this array."""
         tables = (self.posterior, self.grouping)
         posterior, grouping = (replace(table, transformer=transformer[table.transformer]) for table in tables)
         return replace(self, posterior=posterior, grouping=grouping)
+
+
+def _vacancy(posterior: Posterior, found: Supplies, known: Known) -> Floats:
+    """For a channel on an unnamed transformer, the chance that nobody else is on the one that it is booked to."""
+    held = np.zeros(found.transformer.max() + known.transformers + 1)
+    np.maximum.at(held, found.transformer, posterior.given(found.transformer).sum(axis=1))
+    displaced = (found.transformer >= known.transformers) & (known.transformer != UNKNOWN)
+    return np.clip(1 - held[known.transformer], 0, 0.5) * displaced
 
 
 def _with_lettering(moves: Moves, odds: Floats) -> tuple[Floats, Floats]:

@@ -74,10 +74,13 @@ class Inference:
         own, stated = self._in_own_numbers(supplies), known.phase != UNKNOWN
         given = posterior.given(own.transformer)
         led = (given.max(axis=1) > 0.5 * given.sum(axis=1)) & stated.any()
-        lettered = np.bincount(own.transformer, stated | led)[own.transformer] > 0
+        # Where most transformers have letters, the rest keep theirs too, as a guess.
+        usual = np.mean(np.bincount(own.transformer, stated)[own.transformer] > 0) >= 0.5
+        lettered = (np.bincount(own.transformer, stated | led)[own.transformer] > 0) | usual
         transformer = given.sum(axis=1)
-        both = np.where(lettered, posterior.of_supplies(own), self.confidence.grouping.of_supplies(own))
-        phase = np.where(lettered, posterior.of_supplies(Supplies(blank, own.phase)), both)
+        by_letter = lettered | (own.transformer >= known.transformers)
+        both = np.where(by_letter, posterior.of_supplies(own), self.confidence.grouping.of_supplies(own))
+        phase = np.where(by_letter, posterior.of_supplies(Supplies(blank, own.phase)), both)
         # What a crew has checked is taken as true, or as just the likelier half where the data strongly disagree.
         trust = np.where(self.disputed, 0.5, known.verified & known.agrees_with(own))
         checked = np.where(stated, 1, both / (transformer + TINY))

@@ -14,7 +14,7 @@ import numpy as np
 
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import ORDERS, PHASES, Supplies
-from voltprint.numerics.grouped import spans
+from voltprint.numerics.grouped import spans, totals
 
 LARGEST, LATEST = 32, 8
 """A cluster is paired with this many of its transformer's first clusters, and this many just before it."""
@@ -33,7 +33,7 @@ class Pairs:
 
     def total(self, values: Floats | None = None) -> Floats:
         """For each entry, the sum of `values` over its pairs with earlier clusters; or else their number."""
-        return np.bincount(self.later, values, self.entries)
+        return totals(self.later, values, self.entries)
 
     def most(self, values: Floats) -> Floats:
         """For each entry, the largest of `values` over those pairs, or zero."""
@@ -72,11 +72,11 @@ class Trials:
 
     def total(self, values: Floats | Bools) -> Floats:
         """The sum over each trial's entries."""
-        return np.bincount(self.trial, values, len(self))
+        return totals(self.trial, values, len(self))
 
     def by_phase(self, values: Floats | None = None) -> Floats:
         """The sum over each trial's entries on each phase, or else their number, of shape (phases, trials)."""
-        return np.bincount(self._supply, values, len(self) * len(PHASES)).reshape(len(PHASES), -1)
+        return totals(self._supply, values, len(self) * len(PHASES)).reshape(len(PHASES), -1)
 
     def lettered(self, votes: Floats, slip: Floats | float, repeated: bool = False) -> Floats:
         """Log likelihood of `votes` for each cluster's phase, which may all follow another lettering of the phases.

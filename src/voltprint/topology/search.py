@@ -1,7 +1,7 @@
 """Search for the labelling with the highest score, by moving blocks of clusters. The score only ever rises."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -158,8 +158,8 @@ class Moves:
         return (self.blocks.share[self.block] == 1) & (self.target == self.source)
 
     def take(self, rows: Ints | Bools) -> "Moves":
-        fields = (self.block, self.target, self.order, self.exchange, self.stands_for)
-        return Moves(self.supplies, self.blocks, *(field[rows] for field in fields), self.fresh)
+        fields = ("block", "target", "order", "exchange", "stands_for")
+        return replace(self, **{name: getattr(self, name)[rows] for name in fields})
 
     def moved(self) -> tuple[Ints, Ints, Supplies]:
         """For each cluster that each move shifts: the move, the cluster and its new supply."""

@@ -31,10 +31,14 @@ class Settings:
     """Standard errors by which a cluster's correlations exceed zero. Theory: one false pair among 4,000 channels."""
     alike: float = 0.4
     """The mean correlation from which channels form a cluster. Trial: what the background leaves is seldom as high."""
+    first_alike: float = 0.85
+    """The same before there is any background, when a noisy supply makes a whole transformer alike. Trial."""
     akin: float = 0.25
     """The same for clusters whose records agree. Trial."""
     one_cable: float = 0.65
     """The same for a stretch, which must not span two cables of a small transformer. Trial."""
+    own_mean: float = 0.8
+    """The share of a three-phase meter's mean that is taken out, where most meters are such. Field, and trial."""
     crowd: int = 3
     """How many records must outvote one for a cluster to carry that channel along. Trial."""
 
@@ -47,6 +51,8 @@ class Settings:
     """How many other transformers a cluster correlates with at all. Prior."""
     neighbour_link: float = 0.045
     """The mean of those correlations. Prior."""
+    weak_on_poles: float = 0.1
+    """How much rarer links under 0.2 are on a single-phase transformer, whose own impedance is large. Prior."""
     stray_link: float = 1e-3
     """The chance of a strong link with some other transformer. Trial: it bounds what one correlation can prove."""
     strays: float = 0.03

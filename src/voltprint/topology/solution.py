@@ -1,7 +1,7 @@
 """One answer for channels that each stay where they are: learn the model, raise its score, and repeat."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -106,10 +106,12 @@ def _first_background(signals: Signals, known: Known, settings: Settings) -> Bac
 
     That damps too much, but a supply that is left in pieces is joined later, and two that are joined stay so.
     """
-    background = Background.from_records(signals, known, settings)
-    if np.mean((known.transformer != UNKNOWN) & (known.phase != UNKNOWN)) >= 0.5:
+    background, named = Background.from_records(signals, known, settings), known.transformer != UNKNOWN
+    if np.mean(named & (known.phase != UNKNOWN)) >= 0.5:
         return background
-    clusters = Clusters.find(signals, known, background, None, settings)
+    # Where the records will hold a transformer's pieces together, finer ones keep its phases apart too.
+    fine = replace(settings, alike=settings.first_alike, akin=settings.first_alike)
+    clusters = Clusters.find(signals, known, background, None, fine if named.mean() >= 0.5 else settings)
     apart = Supplies(np.arange(len(clusters)), np.zeros(len(clusters), int))
     return Background.from_clusters(clusters.busbar, apart, clusters.of, known, settings)
 

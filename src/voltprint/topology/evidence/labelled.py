@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from voltprint.data.arrays import Floats
-from voltprint.model.supply import UNKNOWN, Supplies
+from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import numbered
 from voltprint.topology.background import Background
 from voltprint.topology.clusters import Clusters
@@ -38,6 +38,21 @@ class Labelled:
     def nearby(self) -> int:
         """How many of them a cluster could be on, for all that its place says. A wrong record names one of these."""
         return min(self.transformers, self.settings.nearby)
+
+    @cached_property
+    def single_phase(self) -> float:
+        """The share of transformers whose channels look like one phase with some wrong labels, and not like three."""
+        share, settings = 0.5, self.settings
+        if not self.searched and (self.known.phase == UNKNOWN).all():
+            return share
+        trials = Trials.in_place(self.supplies)
+        on_phase = trials.by_phase(np.bincount(self.clusters.of)[trials.cluster].astype(float))[:, trials.size > 0]
+        size, slip = on_phase.sum(axis=0), settings.wrong_phase * (0.05 if self.searched else 0.75)
+        log = on_phase * np.log(len(PHASES) * (1 - 2 * slip)) + (size - on_phase) * np.log(len(PHASES) * slip)
+        odds = np.where(size == 1, settings.lone_home, np.exp(np.minimum(log, 30)).mean(axis=0))
+        for _ in range(50):
+            share = (np.sum(share * odds / (share * odds + 1 - share)) + 0.5) / (len(odds) + 2.5)
+        return share
 
     @cached_property
     def examples(self) -> Trials:

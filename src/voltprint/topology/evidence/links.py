@@ -117,6 +117,7 @@ class SamePhase:
         settings, pairs, chance = labelled.settings, labelled.examples.same_phase, Chance.learn(found, labelled)
         examples = _pooled(found.value[pairs.clusters], pairs)[pairs.count > 0]
         expected, strays = np.array(settings.same_phase), settings.strays * len(labelled.clusters)
+        expected *= np.where(LEVELS < 0.2, 1 - labelled.single_phase * (1 - settings.weak_on_poles), 1)
         kernel = _kernel(chance.readings)
         fit = np.log((_normal(expected) + chance.weights) @ kernel / (2 * chance.weights @ kernel))
         if len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(examples)) < 0:

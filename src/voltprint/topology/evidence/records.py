@@ -6,7 +6,7 @@ import numpy as np
 
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import PHASES, UNKNOWN
-from voltprint.numerics.grouped import firsts, members, numbered, sums
+from voltprint.numerics.grouped import firsts, members, numbered, sums, totals
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.transformers import Transformers
 from voltprint.topology.known import Known
@@ -27,7 +27,7 @@ class Votes:
         rows = np.flatnonzero(voting & (known.transformer != UNKNOWN))
         pair = numbered(cluster[rows], known.transformer[rows])
         first = rows[firsts(pair)]
-        return Votes(cluster[first], known.transformer[first], np.bincount(pair, known.share_of_meter[rows]))
+        return Votes(cluster[first], known.transformer[first], totals(pair, known.share_of_meter[rows]))
 
     def against(self, trials: Trials) -> tuple[Ints, Ints]:
         """The votes for another transformer than the one they are tried on: each one's trial, and its row here."""

@@ -38,8 +38,9 @@ class Transformers:
         named = opening - np.log(max(labelled.nearby * settings.deserted, 1))
         unrecorded = opening + np.log(settings.unrecorded) * (known.transformers > 0)
         channels, on_record = np.bincount(cluster).astype(float), np.bincount(cluster, known.transformer != UNKNOWN) > 0
-        share = _single_phase_share(labelled, channels)
-        return Transformers(known.transformers, (named, opening, unrecorded), share, channels, on_record)
+        return Transformers(
+            known.transformers, (named, opening, unrecorded), labelled.single_phase, channels, on_record
+        )
 
     def __call__(self, trials: Trials) -> Floats:
         recorded = trials.total(self.on_record[trials.cluster]) > 0
@@ -56,18 +57,3 @@ class Transformers:
         size = on_phase.sum(axis=0)
         single = np.where(on_phase.max(axis=0) == size, np.log(self.single_phase / len(PHASES)), -np.inf)
         return single, np.log(1 - self.single_phase) - size * np.log(len(PHASES))
-
-
-def _single_phase_share(labelled: Labelled, channels: Floats) -> float:
-    """The share of transformers whose channels look like one phase with some wrong labels, and not like three."""
-    share, settings = 0.5, labelled.settings
-    if not labelled.searched and (labelled.known.phase == UNKNOWN).all():
-        return share
-    trials = Trials.in_place(labelled.supplies)
-    on_phase = trials.by_phase(channels[trials.cluster])[:, trials.size > 0]
-    size, slip = on_phase.sum(axis=0), settings.wrong_phase * (0.05 if labelled.searched else 0.75)
-    log = on_phase * np.log(len(PHASES) * (1 - 2 * slip)) + (size - on_phase) * np.log(len(PHASES) * slip)
-    odds = np.where(size == 1, settings.lone_home, np.exp(np.minimum(log, 30)).mean(axis=0))
-    for _ in range(50):
-        share = (np.sum(share * odds / (share * odds + 1 - share)) + 0.5) / (len(odds) + 2.5)
-    return share

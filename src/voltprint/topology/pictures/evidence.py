@@ -50,7 +50,7 @@ def evidence(grid: Readings, found: Findings, local: Floats) -> Iterator[Picture
         levels = median(grid.voltage[placed.row.to_numpy()[rows]], 1)
         for row, channel, likeness, level in zip(rows, placed.iloc[rows].itertuples(), alike, levels, strict=True):
             move = moves.get((channel.meter, channel.channel))
-            own, rival, other = groups.compared(row, channel, move, kind, likeness)
+            own, rival, other = groups.compared(int(row), channel, move, kind, likeness)
             moved_at = int(times.searchsorted(move.changed_at)) if move else None
             end = step[seen[row]].max(initial=0) + 1 if moved_at is None else moved_at + READINGS // 2
             start = int(max(min(end, len(times)) - READINGS, 0))
@@ -94,7 +94,7 @@ class _Groups:
     ) -> tuple[Bools, list[Any] | None, Bools]:
         """The channel's own group; the rival's role, transformer and phase; and the rival group.
 
-        An MV phase is learnt from the other transformers, so its groups are whole phases less the channel's transformer.
+        An MV phase is learnt from the other transformers, so its groups are whole phases less the channel's own.
         """
         wide = signal == "phase"
         outside = ~self.on(channel.transformer, "") if wide else np.arange(len(likeness)) != row
