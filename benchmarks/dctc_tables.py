@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import voltprint
+from voltprint.model.supply import PHASES
 from voltprint.simulate import PAPER_COMPACT, PAPER_LONG, Town, simulate_town
-from voltprint.topology.labels import PHASES
 from voltprint.topology.measures import agreement
 from voltprint.topology.paper import METHODS, DCTCSettings, naming
 from voltprint.topology.paper.methods import cluster_around_heads

@@ -1,10 +1,10 @@
-"""Accuracy of the default method on fresh towns of mixed kinds, and whether its confidence means what it says."""
+"""Accuracy of the default method on fresh towns of every kind, and whether its confidence means what it says."""
 
 import argparse
 
 import numpy as np
 import pandas as pd
-from towns import KINDS, judged
+from towns import KINDS, judged, plain_vote
 
 from voltprint.simulate import simulate_town
 
@@ -16,29 +16,31 @@ def main() -> None:
     parser.add_argument("--towns", type=int, default=4, help="how many of each kind")
     parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.towns)
-    rows = pd.concat(
-        judged(simulate_town(spec, seed)).assign(kind=kind, seed=seed) for kind, spec in KINDS.items() for seed in seeds
-    )
-    rows = rows.assign(sure=rows.confidence >= 0.95, wrongly_corrected=(rows.status == "corrected") & ~rows.right)
-    by_kind = rows.groupby("kind", sort=False).agg(
-        channels=("right", "size"),
-        records=("record_right", "mean"),
-        right=("right", "mean"),
-        confidence=("confidence", "mean"),
-        sure=("sure", "mean"),
-        wrongly_corrected=("wrongly_corrected", "sum"),
-    )
-    print(by_kind.to_string(float_format="{:.3f}".format))
+    tables = []
+    for kind, spec in KINDS.items():
+        for seed in range(options.first_seed, options.first_seed + options.towns):
+            town = simulate_town(spec, seed)
+            rows = judged(town)
+            tables.append(rows.assign(kind=kind, seed=seed, vote_right=plain_vote(town, rows)))
+    rows = pd.concat(tables)
+    rows = rows.assign(sure=rows.confidence >= 0.95, spoiled=(rows.status == "corrected") & rows.record_right)
+    by_kind = rows.assign(sure_and_wrong=rows.sure & ~rows.right).groupby("kind", sort=False)
+    shares = by_kind[["record_right", "vote_right", "right", "sure"]].mean()
+    table = shares.join(by_kind[["sure_and_wrong", "spoiled"]].sum()).assign(channels=by_kind.size())
+    print(table.to_string(float_format="{:.3f}".format))
 
     bins = rows.groupby(pd.cut(rows.confidence, BINS, include_lowest=True), observed=True)
     curve = bins.agg(channels=("right", "size"), confidence=("confidence", "mean"), right=("right", "mean"))
     print(f"\n{curve.to_string(float_format='{:.3f}'.format)}")
-    print(
-        f"Expected calibration error: {np.average((curve.confidence - curve.right).abs(), weights=curve.channels):.4f}"
-    )
-    towns = rows.groupby(["kind", "seed"])[["comparable", "record_right"]].mean()
-    print(f"Worse than the records in {(towns.comparable < towns.record_right).sum()} of {len(towns)} towns.")
+    error = np.average((curve.confidence - curve.right).abs(), weights=curve.channels)
+    print(f"Expected calibration error: {error:.4f}")
+    print(f"Sure answers that are right: {rows.right[rows.sure].mean():.4f} of {rows.sure.sum()}")
+    print(f"Right records that were corrected: {rows.spoiled.sum()} of {rows.record_right.sum()}")
+    towns = rows.groupby(["kind", "seed"])[["right", "comparable", "record_right", "vote_right"]].sum()
+    for name, worse in (("records", towns.comparable < towns.record_right), ("vote", towns.right < towns.vote_right)):
+        print(f"Worse than the {name} in {worse.sum()} of {len(towns)} towns.")
+        if worse.any():
+            print(towns[worse].to_string())
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 import voltprint
@@ -66,3 +67,26 @@ def judged(town: Town) -> pd.DataFrame:
         record_right=(rows.recorded_transformer == rows.transformer_true)
         & ((rows.recorded_phase == rows.phase_true) | excused),
     )
+
+
+def plain_vote(town: Town, rows: pd.DataFrame, neighbours: int = 5) -> pd.Series:
+    """Whether a dozen lines of correlation get each of the `judged` rows right.
+
+    Each channel takes the commonest record among itself and its likest neighbours, or the likest head's if there are
+    no customers' records. Likeness is the correlation of voltage steps, less the median step of all channels.
+    """
+    readings = town.readings.astype({"meter": str, "channel": str})
+    volts = readings.pivot_table("voltage", ["meter", "channel"], "timestamp")
+    steps = volts.where(volts > 0).diff(axis=1)
+    steps = (steps - steps.median()).fillna(0).to_numpy()
+    steps = steps / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-9)
+    booked = volts.index.to_frame(index=False).merge(town.records, on="meter", how="left").fillna("")
+    letter = booked.channel.map({"L1": "A", "L2": "B", "L3": "C"}).where(booked.role == "head").fillna(booked.phase)
+    count = neighbours + 1 if (booked.role == "customer").any() else 1
+    for part, stated in (("transformer", booked.transformer), ("phase", letter.replace("ABC", ""))):
+        voters = np.flatnonzero(stated != "")
+        votes = stated.to_numpy()[voters[np.argsort(-steps @ steps[voters].T)[:, :count]]]
+        booked[f"{part}_vote"] = [max(own, key=list(own).count, default="") for own in votes]
+    voted = rows.merge(booked[["meter", "channel", "transformer_vote", "phase_vote"]], on=["meter", "channel"])
+    phase = (voted.phase_vote == voted.phase_true) | (voted.phase_vote == "")
+    return ((voted.transformer_vote == voted.transformer_true) & phase).set_axis(rows.index)

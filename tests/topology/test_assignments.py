@@ -7,7 +7,8 @@ from voltprint.data.readings import Readings
 from voltprint.data.roster import roster
 from voltprint.io.records import read_records
 from voltprint.model.supply import Supplies
-from voltprint.topology.assignments import Names, answers, assignments, known_from
+from voltprint.topology.assignments import Names, answers, assignments, known_from, published
+from voltprint.topology.inference import Sureness
 
 
 def channels_of(keys, records):
@@ -18,32 +19,49 @@ def channels_of(keys, records):
     return roster(readings, "readings", read_records(table, []), [], [])
 
 
-def first_row(record, channel="", confidence=0.99, record_probability=0.99, transformer=0, taken=()):
+def first_row(record, channel="", sure=(0.99, 0.99), lettered=True, transformer=0, taken=()):
     """The first meter's row, when the answer is phase A of T1 or of the given transformer."""
     channels = channels_of([("a", channel), ("b", "")], [("a", "", *record), ("b", "", "T1", "A")])
-    labels = Supplies(np.array([transformer, 0]), np.zeros(2, int))
-    names = Names(channels, labels.transformer, taken)
-    found = answers(channels, names, labels, np.full(2, confidence), np.full(2, record_probability))
+    supplies = Supplies(np.array([transformer, 0]), np.zeros(2, int))
+    sureness = Sureness(*(np.full(2, value) for value in (*sure, min(sure), lettered)))
+    found = answers(channels, Names(channels, supplies.transformer, taken), supplies, sureness)
     return assignments(channels, found.assign(evidence="")).iloc[0]
 
 
 @pytest.mark.parametrize(
-    ("record", "channel", "confidence", "record_probability", "status"),
+    ("record", "channel", "sure", "status", "applied"),
     [
-        (("T1", "A"), "", 0.95, 0.95, "confirmed"),
-        (("T1", "A"), "", 0.94, 0.94, "uncertain"),
-        (("T1", "ABC"), "L1", 0.5, 0.99, "confirmed"),
-        (("T1", "ABC"), "", 0.99, 0.99, "filled"),
-        (("T1", "B"), "", 0.98, 0.01, "corrected"),
-        (("T2", ""), "", 0.98, 0.01, "corrected"),
-        (("T2", "A"), "", 0.97999, 0.01, "uncertain"),
-        (("T1", ""), "", 0.95, 0.99, "filled"),
-        (("T1", ""), "", 0.6, 0.99, "uncertain"),
-        (("", ""), "", 0.95, 1.0, "filled"),
+        (("T1", "A"), "", (0.95, 0.95), "confirmed", (True, True)),
+        (("T1", "A"), "", (0.99, 0.94), "uncertain", (True, False)),
+        (("T1", "ABC"), "L1", (0.99, 0.99), "confirmed", (True, True)),
+        (("T1", "ABC"), "L1", (0.99, 0.5), "uncertain", (True, False)),
+        (("T1", "ABC"), "", (0.99, 0.99), "filled", (True, True)),
+        (("T1", "B"), "", (0.96, 0.98), "corrected", (True, True)),
+        (("T1", "B"), "", (0.5, 0.99), "uncertain", (False, True)),
+        (("T2", ""), "", (0.98, 0.95), "corrected", (True, True)),
+        (("T2", "A"), "", (0.97999, 0.99), "uncertain", (False, True)),
+        (("T1", ""), "", (0.95, 0.95), "filled", (True, True)),
+        (("T1", ""), "", (0.99, 0.6), "uncertain", (True, False)),
+        (("", "A"), "", (0.5, 0.99), "confirmed", (False, True)),
+        (("", "B"), "", (0.5, 0.99), "corrected", (False, True)),
+        (("", "A"), "", (0.99, 0.99), "filled", (True, True)),
+        (("", ""), "", (0.95, 0.95), "filled", (True, True)),
+        (("", ""), "", (0.5, 0.99), "uncertain", (False, True)),
     ],
 )
-def test_status(record, channel, confidence, record_probability, status):
-    assert first_row(record, channel, confidence, record_probability).status == status
+def test_status_and_the_parts_that_are_applied(record, channel, sure, status, applied):
+    row = first_row(record, channel, sure)
+    assert (row.status, (row.transformer_sure, row.phase_sure)) == (status, applied)
+
+
+@pytest.mark.parametrize(
+    ("transformer", "sure", "status"),
+    [("T1", 0.95, "confirmed"), ("T2", 0.98, "corrected"), ("T2", 0.97, "uncertain"), ("", 0.95, "filled")],
+)
+def test_where_nothing_names_the_phases_the_transformer_decides(transformer, sure, status):
+    row = first_row((transformer, ""), sure=(sure, 0.99), lettered=False)
+    assert (row.status, row.phase_sure) == (status, False)
+    assert published(row.to_frame().T.infer_objects()).phase.item() == "unnamed A"
 
 
 def test_a_generated_name_avoids_real_ones():

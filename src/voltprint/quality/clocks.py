@@ -116,7 +116,7 @@ def _note_sampling(ledger: Ledger, meter: Ints, match: Floats, error: Floats) ->
         way = (
             "ahead of most meters, as a snapshot does" if lead[meter[row]] > 0 else "behind most meters, as a mean does"
         )
-        ledger.note(row, Kind.SAMPLING, f"It runs part of an interval {way}; compared on longer averages too.")
+        ledger.note(row, Kind.SAMPLING, f"It runs part of an interval {way}; the method allows for that.")
 
 
 def _drop_unrelated(ledger: Ledger, meter: Ints, series: Floats, follows: Floats, error: Floats) -> None:

@@ -31,7 +31,7 @@ class Identification:
     changes: pd.DataFrame
     """The moves to another phase or transformer, and when they happened."""
     corrected_records: pd.DataFrame
-    """The user's records with the ``corrected`` and ``filled`` answers applied."""
+    """The user's records with every sure part of an answer applied."""
     field_checks: pd.DataFrame
     """The meters worth a visit, most useful first."""
     quality: pd.DataFrame

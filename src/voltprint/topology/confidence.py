@@ -10,6 +10,7 @@ from voltprint.numerics.grouped import best, firsts, members, numbered, sums
 from voltprint.topology.changes import Breaks
 from voltprint.topology.known import Known
 from voltprint.topology.search import Moves
+from voltprint.topology.settings import Settings
 from voltprint.topology.solution import Solution
 
 ONE_PHASE = np.eye(len(PHASES))
@@ -77,7 +78,7 @@ class Confidence:
     """The probability, counted in the posterior, of a late move that is too faint to date."""
 
     @staticmethod
-    def of(solution: Solution, breaks: Breaks) -> "Confidence":
+    def of(solution: Solution, breaks: Breaks, settings: Settings) -> "Confidence":
         """P(label) ∝ Σ exp(gain) over the moves that give the label, and 1 for the label that was found."""
         known, cluster, found, terms = solution.known, solution.clusters.of, solution.found, solution.model.score.terms
         moves = Moves.around(solution.supplies, solution.model.near)
@@ -94,12 +95,15 @@ class Confidence:
             np.r_[ONE_PHASE[solution.supplies.phase], ONE_PHASE[after.phase] * (odds * ~moves.relettering)[move, None]],
         ).take(cluster)
         posterior = replace(grouping, phases=np.einsum("rp,rpq->rq", grouping.phases, lettering[grouping.transformer]))
-        # What no single move can reach: a late move to the record or elsewhere, and a name that has no sure holder.
+        # What no single move can reach: a name with no sure holder, a late move, and a model that does not hold.
         recorded, unknown = known.recorded.filled_from(found), np.full(len(found), UNKNOWN)
         others = [
             (replace(recorded, phase=found.phase), _vacancy(grouping, found, known)),
             (recorded, breaks.rebooked),
-            (replace(found, transformer=unknown), breaks.unsettled),
+            (
+                replace(found, transformer=unknown),
+                np.maximum(breaks.unsettled, solution.model.silent * settings.unexplained),
+            ),
         ]
         for supplies, chance in others:
             posterior, grouping = posterior.or_else(supplies, chance), grouping.or_else(supplies, chance)

@@ -106,7 +106,7 @@ def infer(readings: Readings, known: Known, progress: Progress = silent, setting
     order = np.argsort(np.einsum("it,it->i", signals.voltage, signals.voltage), kind="stable")
     ordered, names = known.take(order).in_order_of_mention()
     episodes, solution, breaks = follow(signals.take(order).dithered(), ordered, settings, progress)
-    confidence, told = Confidence.of(solution, breaks), solution.known
+    confidence, told = Confidence.of(solution, breaks, settings), solution.known
     supplies = _decide(solution.found, confidence.posterior, told, settings)
     disputed = told.verified & (confidence.posterior.of_supplies(told.recorded) < settings.disputed)
     progress("Comparing voltages", 1)

@@ -121,7 +121,7 @@ class Settings:
     # Search
     passes: int = 3
     """How often the model is learnt and the labels are searched, at most. Trial."""
-    settled: float = 0.005
+    settled: float = 0.02
     """A pass that relabels no more than this share of the channels is the last. Trial."""
     block_odds: tuple[float, ...] = (8, 3, 0)
     """Log odds, beyond those against any one transformer, from which linked clusters are also moved as one."""
@@ -133,7 +133,7 @@ class Settings:
     """The share of a correlation that may be left for it to count as lost. Trial."""
     clear_break: float = 5.5
     """Standard errors by which a meter must lose one link and gain another. Theory, as for ``beyond_chance``."""
-    clear_transfer: float = 5.2
+    clear_transfer: float = 6.5
     """The same for a cable, with both together. Trial."""
     faint_break: float = 2.3
     """Standard errors from which a lost link is looked into. It only saves time."""
@@ -151,6 +151,8 @@ class Settings:
     """A record is the best guess while it is this many times as likely as the label that was found."""
     disputed: float = 0.05
     """A field check is disputed if, with all the weight that it is given, it is still less likely than this."""
+    unexplained: float = 0.15
+    """The doubt about every answer where the voltages show no links. Field: about so many records are wrong."""
     most: float = 0.9999
     """No answer from readings is more certain."""
 

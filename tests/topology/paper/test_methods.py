@@ -39,6 +39,7 @@ def knowing(head=HEADS, recorded=NOBODY):
         int(transformer.max()) + 1,
         np.zeros_like(head),
         np.full_like(ROW, -1),
+        np.full(len(ROW), "NaT", "M8[D]"),
     )
 
 
@@ -88,7 +89,16 @@ def test_tiny_and_flat_towns_get_valid_labels_and_heads_keep_theirs(rows, method
     voltage = np.random.default_rng(0).normal(230, noise, (len(head), length)).astype(np.float32)
     found = assign(
         voltage,
-        Known(np.arange(len(head)), head, transformer, phase, 4, np.zeros_like(head), np.full(len(head), -1)),
+        Known(
+            np.arange(len(head)),
+            head,
+            transformer,
+            phase,
+            4,
+            np.zeros_like(head),
+            np.full(len(head), -1),
+            np.full(len(head), "NaT", "M8[D]"),
+        ),
         method,
     ).labels
     assert set(found.phase) <= {0, 1, 2}

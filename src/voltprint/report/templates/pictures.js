@@ -19,9 +19,9 @@ function unpacked(text, scale = 1) {
 // One trace of markers for each phase and one for three-phase meters, from points with `x`, `y`, `phase` and `text`.
 function byPhase(points, marker = () => ({})) {
   return [...phases, ""].flatMap((phase, i) => {
-    const own = points.filter((point) => point.phase === phase);
+    const own = points.filter((point) => point.phase === phase || point.phase === UNNAMED + "ABC"[i]);
     const style = { color: phase ? COLOURS[i] : INK, symbol: SHAPES[i], size: 8, ...marker(own) };
-    return own.length ? [{ ...markers(own), name: phase ? `Phase ${label(phase)}` : "Three-phase", marker: style }] : [];
+    return own.length ? [{ ...markers(own), name: phase ? `Phase ${label(own[0].phase)}` : "Three-phase", marker: style }] : [];
   });
 }
 

@@ -1,0 +1,102 @@
+"""Heads, field checks and records that are wrong, old or newer than the readings."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import voltprint
+from voltprint.simulate import Changes, TownSpec, simulate_town
+
+FIRM = ["confirmed", "corrected", "filled"]
+TOWN = TownSpec(
+    transformers=4,
+    homes=(20, 35),
+    days=6,
+    three_phase_share=0,
+    wrong_transformer_share=0,
+    wrong_phase_share=0,
+    blank_phase_share=0,
+)
+
+
+@pytest.fixture(scope="module")
+def town():
+    return simulate_town(TOWN, 1)
+
+
+@pytest.fixture(scope="module")
+def moved():
+    """A town in which three meters changed phase."""
+    return simulate_town(replace(TOWN, changes=Changes(phase_moves=3)), 1)
+
+
+def judged(result, town):
+    rows = result.assignments.merge(town.truth, on=["meter", "channel"], suffixes=("", "_true")).set_index("meter")
+    return rows.assign(right=(rows.transformer == rows.transformer_true) & (rows.phase == rows.phase_true))
+
+
+def test_a_rotated_head_is_reported_and_relabels_nobody(town):
+    readings = town.readings.astype({"channel": str})
+    head = readings.meter == "T02-head"
+    readings.loc[head, "channel"] = readings.channel[head].map({"L1": "L2", "L2": "L3", "L3": "L1"})
+    result = voltprint.identify(readings, town.records)
+    assert judged(result, town).right.all()
+    assert set(result.quality.query("fault == 'head wired in another order'").meter) == {"T02-head"}
+
+
+def test_swapped_heads_are_reported_and_rename_nobody(town):
+    records = town.records.set_index("meter")
+    records.loc[["T01-head", "T03-head"], "transformer"] = "T03", "T01"
+    result = voltprint.identify(town.readings, records)
+    assert (result.assignments.status == "confirmed").all()
+    assert set(result.quality.query("fault == 'head on another transformer'").meter) == {"T01-head", "T03-head"}
+
+
+@pytest.mark.parametrize("hours", [5, 12])
+def test_a_move_in_the_last_hours_is_not_corrected_back(moved, hours):
+    mover = moved.truth.dropna(subset="changed_at").sort_values("changed_at").iloc[-1]
+    readings = moved.readings[moved.readings.timestamp < mover.changed_at + pd.Timedelta(hours=hours)]
+    records = moved.records.assign(phase=moved.records.phase.mask(moved.records.meter == mover.meter, mover.phase))
+    row = judged(voltprint.identify(readings, records), moved).loc[mover.meter]
+    assert row.phase == mover.phase
+    assert row.status in ("confirmed", "uncertain")
+
+
+def test_a_check_from_before_a_move_does_not_hide_it(moved):
+    movers = moved.truth.dropna(subset="changed_at").meter
+    day = str(moved.readings.timestamp.min().date())
+    result = voltprint.identify(
+        moved.readings, moved.records.assign(verified=np.where(moved.records.meter.isin(movers), day, ""))
+    )
+    rows = judged(result, moved).loc[movers]
+    assert rows.right.all()
+    assert (rows.status == "corrected").all()
+    assert set(result.changes.meter) == set(movers)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_transfer_of_a_small_cable_leaves_no_firm_wrong_answer(seed):
+    town = simulate_town(replace(TOWN, homes_per_feeder=6, head_share=0, changes=Changes(feeder_transfers=1)), seed)
+    rows = judged(voltprint.identify(town.readings, town.records), town)
+    assert rows.changed_at.notna().sum() >= 2
+    assert rows.right[rows.status.isin(FIRM)].all()
+
+
+def test_a_crowd_of_records_is_not_overruled_by_one_correlation(town):
+    """Two transformers share a disturbance on one phase, and nothing else does."""
+    shared = town.truth.query("transformer in ('T01', 'T02') and phase == 'A'").meter
+    step = pd.factorize(town.readings.timestamp, sort=True)[0]
+    flicker = np.random.default_rng(0).normal(0, 2, step.max() + 1)[step] * town.readings.meter.isin(shared)
+    readings = town.readings.assign(voltage=town.readings.voltage + flicker)
+    customers = town.records.query("role == 'customer'")
+    assert judged(voltprint.identify(readings[readings.meter.isin(customers.meter)], customers), town).right.all()
+
+
+def test_voltages_that_show_no_links_are_set_aside_with_a_note(town):
+    noise = np.random.default_rng(0).normal(230, 1, len(town.readings))
+    result = voltprint.identify(town.readings.assign(voltage=noise), town.records)
+    assert judged(result, town).right.all()
+    assert (result.assignments.status == "uncertain").all()
+    assert any("the voltages were not used" in note for note in result.notes)
