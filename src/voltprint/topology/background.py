@@ -91,12 +91,8 @@ class Background:
         return common._extended(means, supplies, np.full(len(means), UNKNOWN), settings)
 
     @staticmethod
-    def from_clusters(
-        busbar: Floats, supplies: Supplies, cluster: Ints, known: Known, settings: Settings
-    ) -> "Background":
-        """From the clusters' busbar voltages. Two whose records clearly differ are apart, whatever their labels."""
-        booked = known.recorded.commonest(cluster).transformer
-        crowd = np.where(np.bincount(cluster, known.transformer == booked[cluster]) >= 2, booked, UNKNOWN)
+    def from_clusters(busbar: Floats, supplies: Supplies, crowd: Ints, settings: Settings) -> "Background":
+        """From the clusters' busbar voltages. Two whose `crowd` of records differs are apart, whatever their labels."""
         none = np.zeros((0, busbar.shape[1]), np.float32)
         return Background(none, none)._extended(busbar, supplies, crowd, settings)
 

@@ -45,10 +45,11 @@ class Breaks:
     def none(count: int) -> "Breaks":
         return Breaks(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), np.zeros(count))
 
-    def take(self, rows: Ints, wanted: Bools) -> "Breaks":
-        return Breaks(
-            self.step[rows] * wanted, self.transfer[rows] & wanted, self.unsettled[rows] * wanted, self.rebooked[rows]
-        )
+    def take(self, rows: Ints) -> "Breaks":
+        return Breaks(self.step[rows], self.transfer[rows], self.unsettled[rows], self.rebooked[rows])
+
+    def only(self, wanted: Bools) -> "Breaks":
+        return Breaks(self.step * wanted, self.transfer & wanted, self.unsettled * wanted, self.rebooked * wanted)
 
     def or_else(self, other: "Breaks") -> "Breaks":
         """These, and the other's where these have none."""
@@ -64,42 +65,45 @@ def find_breaks(solution: Solution, settings: Settings) -> Breaks:
         return Breaks.none(len(known.head))
     series = _squashed(solution.clusters.residual, signals.seen)
     cables = Cables.of(series, solution)
-    stretch = cables.of_channel
-    found = solution.supplies.take(solution.clusters.of[firsts(stretch)])
+    found = solution.found.take(firsts(cables.stretch))
     shared = _of_cables(cables, found, settings)
     # A cable that was linked with two transformers in turn may have drawn them together. One that had two MV supplies
     # in turn fits no background, and is left with neither. Both show against the company that the records give it.
-    booked = replace(known.recorded.commonest(stretch).filled_from(found), phase=found.phase)
-    if np.any(~booked.same_as(found) & (np.bincount(stretch) > 1)):
-        undamped = unit(sums(stretch, signals.voltage - signals.common * signals.seen))
+    booked = replace(known.recorded.commonest(cables.stretch).filled_from(found), phase=found.phase)
+    if np.any(~booked.same_as(found) & (np.bincount(cables.stretch) > 1)):
+        undamped = unit(sums(cables.stretch, signals.voltage - signals.common * signals.seen))
         for view in (cables, replace(cables, series=_squashed(undamped, cables.series != 0))):
             shared = shared.or_else(replace(_of_cables(view, booked, settings), unsettled=shared.unsettled))
-    return _of_meters(series, solution, settings).or_else(shared.take(stretch, ~known.head))
+    return _of_meters(series, solution, settings).or_else(shared.only(~known.head))
 
 
 @dataclass(frozen=True)
 class Cables:
     """Stretches of one phase of one cable, finer than clusters; and the ways in which they may make cables."""
 
-    of_channel: Ints
+    stretch: Ints
+    """Each channel's."""
+    channels: Floats
+    """Each channel's local voltage."""
     series: Floats
+    """Each stretch's."""
     partitions: list[Ints]
 
     @staticmethod
-    def of(series: Floats, solution: Solution) -> "Cables":
+    def of(channels: Floats, solution: Solution) -> "Cables":
         stretch = solution.clusters.stretch
-        total, first = unit(sums(stretch, series)), firsts(stretch)
-        phase, alike = solution.supplies.phase[solution.clusters.of[first]], total @ total.T
+        series, phase = unit(sums(stretch, channels)), solution.found.phase[firsts(stretch)]
+        alike = series @ series.T
         # The phases of one cable move against each other through its neutral, or share a meter.
         alike = np.where(phase[:, None] == phase, alike, 0.2 - alike)
         alike[shared_meters(stretch, solution.known)[0]] += 1
-        return Cables(stretch, total, cut_tree(alike, [0.5, 0.38, 0.26]))
+        return Cables(stretch, channels, series, cut_tree(alike, [0.5, 0.38, 0.26]))
 
 
 def _of_meters(series: Floats, solution: Solution, settings: Settings) -> Breaks:
     """Channels whose correlation with their own company falls at some moment, while that with another supply rises."""
     known, seen, stretch = solution.known, solution.signals.seen, solution.clusters.stretch
-    found = solution.supplies.take(solution.clusters.of[firsts(stretch)])
+    found = solution.found.take(firsts(stretch))
     supply, totals = found.numbered(), sums(stretch, series)
     company = _company(series, totals, stretch, supply) * seen
     moments, fall = _falls(series, company, None, settings)
@@ -168,7 +172,7 @@ class Suspicion:
 
 
 def _of_cables(cables: Cables, supplies: Supplies, settings: Settings) -> Breaks:
-    """The breaks of the stretches, given their `supplies`: at most one transfer for each transformer at a time."""
+    """The channels' breaks, given the `supplies` of the stretches: one transfer for each transformer at most."""
     breaks, dated = Breaks.none(len(supplies)), list[tuple[Suspicion, int]]()
     for each in sorted(_suspicions(cables, supplies, settings), key=lambda each: -each.clear):
         rivals = [(other, step) for other, step in dated if set(other.ends) & set(each.ends)]
@@ -184,6 +188,16 @@ def _of_cables(cables: Cables, supplies: Supplies, settings: Settings) -> Breaks
             breaks.unsettled[each.stretches] = np.maximum(breaks.unsettled[each.stretches], doubt)
             continue
         breaks.transfer[each.stretches] = each.ends[0] != each.ends[1]
+    breaks = breaks.take(cables.stretch)
+    # On a small transformer a stretch can hold channels that went and channels that stayed. Once the moment is known,
+    # each channel shows by itself whether it gained the other transformer's company.
+    for each, step in dated:
+        here, there = (supplies.transformer == end for end in each.ends)
+        rows = np.flatnonzero(here[cables.stretch] & (breaks.step == 0) & (each.ends[0] != each.ends[1]))
+        company = sums(supplies.phase[there], cables.series[there])
+        rise = _rises(cables.channels[rows], cables.channels[rows] != 0, company, step, each.late)
+        went = rows[rise.max(axis=1) > settings.clear_transfer - 2]
+        breaks.step[went], breaks.transfer[went] = step, True
     return breaks
 
 

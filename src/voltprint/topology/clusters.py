@@ -4,7 +4,7 @@ They are what the search labels. A channel about which there is any doubt is a c
 decides on it, and not this module.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -95,7 +95,7 @@ def _group(
     likeness[np.ix_(known.head, known.head)] = NEVER
     stretch, cluster, kin = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin])
 
-    overruled, vouched = _against_records(cluster, known, settings)
+    overruled, vouched = _against_records(cluster, numbered(cluster, stretch), known, settings)
     close = np.zeros(len(cluster), bool)
     if found:
         rows = np.flatnonzero(~vouched)
@@ -103,22 +103,24 @@ def _group(
         close[rows] = lead * np.sqrt(np.diag(alike.share)[rows] ** 0.5 * readings) < settings.beyond_chance
     cluster = numbered(cluster, np.where(overruled | close, np.arange(len(cluster)), -1))
 
-    # Clusters that are only akin are joined if their records agree too.
-    booked = known.recorded.commonest(cluster)
-    phase = np.where(booked.phase == UNKNOWN, commonest(cluster, found.phase), booked.phase) if found else booked.phase
-    apart = (booked.transformer == UNKNOWN) | (phase == UNKNOWN) | (np.bincount(cluster, close) > 0)
-    keys = (booked.transformer, phase, np.where(apart, np.arange(len(apart)), -1))
-    cluster = numbered(kin, *(key[cluster] for key in keys))
+    # Clusters that are only akin are joined if they have the record that most of their kin have.
+    booked = known.recorded.commonest(cluster).take(cluster)
+    if found:
+        booked = replace(booked, phase=booked.filled_from(found.commonest(cluster).take(cluster)).phase)
+    whole = (booked.transformer != UNKNOWN) & (booked.phase != UNKNOWN)
+    joins = whole & booked.same_as(booked.commonest(kin).take(kin)) & ~close & ~overruled
+    cluster = numbered(kin, np.where(joins, -1, cluster))
 
     first = firsts(cluster)
     cluster = np.argsort(np.lexsort((first, known.meter[first], -np.bincount(cluster))))[cluster]
     return cluster, numbered(cluster, stretch)
 
 
-def _against_records(cluster: Ints, known: Known, settings: Settings) -> tuple[Bools, Bools]:
+def _against_records(cluster: Ints, stretch: Ints, known: Known, settings: Settings) -> tuple[Bools, Bools]:
     """The channels that their cluster may not carry along; and those whose whole record agrees with their cluster's.
 
-    Only a crowd may carry a channel against its record, and none may carry a head or a field check.
+    Only a crowd may carry a channel against its record, and not if most of a stretch has that record too. None
+    may carry a head or a field check.
     """
     overruled, vouched = np.zeros(len(cluster), bool), np.ones(len(cluster), bool)
     for record in (known.transformer, known.phase):
@@ -127,7 +129,9 @@ def _against_records(cluster: Ints, known: Known, settings: Settings) -> tuple[B
         leader = best(cluster, votes)[cluster]
         vouched &= (record == record[leader]) & (record != UNKNOWN)
         differs = (record != record[leader]) & (record != UNKNOWN)
-        overruled |= differs & ((votes[leader] < settings.crowd * votes) | known.head | known.verified)
+        nearest = numbered(stretch, record)
+        backed = 2 * np.bincount(nearest)[nearest] > np.maximum(np.bincount(stretch)[stretch], 3)
+        overruled |= differs & ((votes[leader] < settings.crowd * votes) | backed | known.head | known.verified)
     return overruled, vouched
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.data.options import Progress
 from voltprint.model.supply import UNKNOWN
-from voltprint.numerics.grouped import best, numbered, sums
+from voltprint.numerics.grouped import best, firsts, numbered, sums
 from voltprint.topology.changes import Breaks, find_breaks
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
@@ -23,7 +23,7 @@ class Episodes:
     start: Ints
     stop: Ints
     stale: Bools
-    """Whether it follows a cable's transfer, so that its recorded transformer is no guide."""
+    """Whether it follows a cable's transfer, so that its recorded transformer is a poor guide."""
 
     def cut(self, breaks: Breaks) -> tuple["Episodes", Ints]:
         """The episodes between the breaks, and for each the row of the one that it was cut from."""
@@ -40,12 +40,15 @@ class Episodes:
         days = signals.times.tz_localize(None).normalize().to_numpy()
         verified = known.verified & ((self.start == 0) | (known.checked_on > days[self.start]))
         verified &= (self.stop == len(steps)) | (known.checked_on < days[self.stop - 1])
+        # A transferred cable's records are stale together, so they count as one.
+        cable = numbered(known.transformer, self.start * self.stale)
+        repeats = self.stale & ~verified & (np.arange(len(cable)) != firsts(cable)[cable])
         known = replace(
             known,
             meter=numbered(known.meter, self.start),
             head=head,
             verified=verified,
-            transformer=np.where(self.stale & ~verified, UNKNOWN, known.transformer),
+            transformer=np.where(repeats, UNKNOWN, known.transformer),
             phase=np.where(known.head & ~head, UNKNOWN, known.phase),
         )
         first = self.start + (self.start > 0)  # The step across a move belongs to neither side.

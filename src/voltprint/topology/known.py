@@ -44,6 +44,11 @@ class Known:
         """One over the number of channels that each one's meter has."""
         return 1 / np.bincount(self.meter)[self.meter]
 
+    def crowds(self, cluster: Ints) -> Ints:
+        """For each cluster, the transformer that most of its records name if that is two or more; else ``UNKNOWN``."""
+        booked = self.recorded.commonest(cluster).transformer
+        return np.where(np.bincount(cluster, self.transformer == booked[cluster]) >= 2, booked, UNKNOWN)
+
     def in_order_of_mention(self) -> tuple["Known", Ints]:
         """With meters and transformers numbered as they first appear; and each transformer's old number."""
         names = pd.unique(np.r_[self.transformer[self.transformer != UNKNOWN], np.arange(self.transformers)])

@@ -47,6 +47,8 @@ class Settings:
     """The percentage of pairs on one transformer and phase at each of ``links.LEVELS``. Prior, from simulation."""
     other_phase: tuple[float, ...] = (0.2, 2, 6, 7, 7, 8, 12, 40, 8, 4, 3, 2, 1, 0.3, 0.03, 3e-3)
     """The same on two phases of one transformer, which a shared neutral opposes. Prior, from simulation."""
+    across_phases: float = 6
+    """Log odds that a strong positive link is within one phase, and not across two. Trial."""
     neighbours: float = 4
     """How many other transformers a cluster correlates with at all. Prior."""
     neighbour_link: float = 0.045
@@ -89,6 +91,8 @@ class Settings:
     """The chance that a cable's records name one wrong transformer. Trial."""
     each_together: float = 0.25
     """Log odds against each further record being among those. Field: a cable seldom has over 40 customers."""
+    all_wrong: float = 12
+    """Log odds against all of a transformer's several records being wrong. Trial: three linked phases do not prove it."""
     wrong_lettering: float = 5e-4
     """The chance that all the records of a three-phase transformer follow another lettering. Trial."""
     lettering_among_poles: float = 0.3
@@ -109,6 +113,10 @@ class Settings:
     """The stiff ridge, for each cluster. Trial: a lateral's own movement is weaker than that, and a phase's is not."""
     mv_apart: float = 6
     """The sharpness from which the predictions fall into three clear groups. Trial."""
+    mv_lead: float = 0.1
+    """By what share of the records one lettering of those groups must lead the next. Trial."""
+    mv_typical: float = 0.7
+    """The share of the usual lead of one group over the next below which the slack ridge has a say. Trial."""
     mv_sharpness: float = 0.7
     """The share of that sharpness which is believed. Trial."""
     mv_caution: float = 2

@@ -97,7 +97,7 @@ def solve(
         if turn + 1 == settings.passes or (found and np.mean(~solution.found.same_as(found)) <= settings.settled):
             break
         found = solution.found
-        background = Background.from_clusters(clusters.busbar, supplies, clusters.of, known, settings)
+        background = Background.from_clusters(clusters.busbar, supplies, known.crowds(clusters.of), settings)
     return solution
 
 
@@ -113,7 +113,7 @@ def _first_background(signals: Signals, known: Known, settings: Settings) -> Bac
     fine = replace(settings, alike=settings.first_alike, akin=settings.first_alike)
     clusters = Clusters.find(signals, known, background, None, fine if named.mean() >= 0.5 else settings)
     apart = Supplies(np.arange(len(clusters)), np.zeros(len(clusters), int))
-    return Background.from_clusters(clusters.busbar, apart, clusters.of, known, settings)
+    return Background.from_clusters(clusters.busbar, apart, known.crowds(clusters.of), settings)
 
 
 def _as_recorded(cluster: Ints, known: Known) -> Supplies:

@@ -97,6 +97,12 @@ class Link:
         below, above = self.table[:, STEPS::-1], self.table[:, STEPS:]
         return Link(np.c_[np.minimum.accumulate(below, axis=1)[:, :0:-1], np.maximum.accumulate(above, axis=1)])
 
+    def below(self, other: "Link", log_odds: float) -> "Link":
+        """The same, but with a clear positive correlation at least so much weaker evidence than under the other."""
+        table = self.table.copy()
+        table[:, STEPS:] = np.minimum(table[:, STEPS:], np.maximum(other.table[:, STEPS:] * np.exp(-log_odds), np.e**2))
+        return Link(table)
+
     def __call__(self, correlation: Floats, share: Floats) -> Floats:
         """For correlations from -1 to 1, each over this `share` of the record."""
         return self.table.take(_ROW.take((512 * share).astype(np.intp)) + (STEPS * correlation + STEPS).astype(np.intp))

@@ -1,5 +1,6 @@
 """The MV phase: the three phases wander slightly apart, so a cluster's phase can be learnt from other transformers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.linalg import inv
 from scipy.special import softmax
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
-from voltprint.model.supply import PHASES, UNKNOWN
+from voltprint.model.supply import ORDERS, PHASES, UNKNOWN
 from voltprint.numerics.grouped import members
 from voltprint.topology.background import Background
 from voltprint.topology.evidence.labelled import Labelled
@@ -46,7 +47,7 @@ class MvPhase:
         settings, supplies, stated = labelled.settings, labelled.supplies, softmax(stated, axis=1)
         busbar = Background.of_common_mode(labelled.common).damped(labelled.clusters.busbar)
         taught = np.eye(len(PHASES))[supplies.phase] if labelled.searched else stated
-        predicted = _predict(busbar, supplies.transformer, taught, settings)
+        predicted, grouped = _predict(busbar, supplies.transformer, taught, settings)
         misleading = settings.mv_misleading * (1.05 - prior.single_phase)
         chance = softmax(SHARPNESS[:, None, None] * predicted, axis=2) * (1 - misleading) + misleading / len(PHASES)
         agreeing = np.sum(chance * stated, axis=2)
@@ -54,7 +55,7 @@ class MvPhase:
         fit = np.log(agreeing * (1 - wrong) + wrong / len(PHASES)).sum(axis=2).max(axis=0)
         # Wrong statements hide how sharp the signature is, above all when a whole lateral's are wrong together. Where
         # it falls into three clear groups, and they fit the statements at all, its own scatter is the better guide.
-        apart = _sharpness(predicted) > settings.mv_apart and fit.max() - fit[0] > 10 * settings.mv_caution
+        apart = grouped and fit.max() - fit[0] > 10 * settings.mv_caution
         fitting = np.flatnonzero(fit > fit[0] if apart else fit >= fit.max() - settings.mv_caution)
         if not fitting[0]:
             return None
@@ -68,27 +69,44 @@ class MvPhase:
         return trials.lettered(self.votes, several * self.unlike, repeated=True)
 
 
-def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settings) -> Floats:
-    """ŷ for each cluster and phase, of unit spread, from what is `taught` of the other transformers' phases.
+def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settings) -> tuple[Floats, bool]:
+    """ŷ for each cluster and phase, from what is `taught` of the other transformers; and whether it is in clear groups.
 
-    A stiff ridge sees only the strongest movements, and so cannot learn a lateral's phase from that lateral's own
-    wrong records. Where the MV phases are not among those movements, a slack one is needed.
+    A stiff ridge sees only the strongest movements, so it cannot learn a lateral's phase from that lateral's own wrong
+    records. Taught by its own answers, it settles on three groups if those movements are the MV phases. The records
+    then only letter the groups. Where they are not, or the letters are in doubt, a slack ridge learns what it is told.
     """
-    series, target = unit(busbar), taught - taught.mean(axis=1, keepdims=True)
-    kernel, size = series @ series.T, np.bincount(transformer)
+    series, size = unit(busbar), np.bincount(transformer)
+    kernel, target = series @ series.T, taught - taught.mean(axis=1, keepdims=True)
     quiet = 1 / (np.linalg.norm(busbar, axis=1, keepdims=True) + TINY)
-    for ridge in (max(settings.mv_ridge * len(kernel), 1), 1):
+    blocks = [members(transformer, np.flatnonzero(size == n))[1].reshape(-1, n) for n in np.unique(size[size > 0])]
+
+    def regression(ridge: float) -> Callable[[Floats], Floats]:
         inverse = inv(kernel + ridge * np.eye(len(kernel), dtype=np.float32), assume_a="pos", check_finite=False)
-        weighted, predicted = inverse @ target, np.empty_like(target)
-        for count in np.unique(size[size > 0]):
-            own = members(transformer, np.flatnonzero(size == count))[1].reshape(-1, count)
-            predicted[own] = target[own] - np.linalg.solve(inverse[own[:, :, None], own[:, None]], weighted[own])
-        predicted *= np.minimum(quiet / np.median(quiet), 1.5)
-        predicted /= predicted.std() + 1e-9
-        agreement = target[np.arange(len(target)), predicted.argmax(axis=1)].sum() / (target.max(axis=1).sum() + TINY)
-        if agreement > 0.5 and _sharpness(predicted) > settings.mv_apart:
-            break
-    return predicted
+
+        def predict(target: Floats) -> Floats:
+            weighted, predicted = inverse @ target.astype(np.float32), np.empty_like(target)
+            for own in blocks:
+                predicted[own] = target[own] - np.linalg.solve(inverse[own[:, :, None], own[:, None]], weighted[own])
+            predicted *= np.minimum(quiet / np.median(quiet), 1.5)
+            return predicted / (predicted.std() + 1e-9)
+
+        return predict
+
+    stiff = regression(max(settings.mv_ridge * len(kernel), 1))
+    predicted = stiff(target)
+    for _ in range(4):
+        predicted = stiff(np.eye(len(PHASES))[predicted.argmax(axis=1)] - 1 / len(PHASES))
+    agreement = target[np.arange(len(target)), ORDERS[:, predicted.argmax(axis=1)]].sum(axis=1)
+    second, best = np.sort(agreement)[-2:] / (target.max(axis=1).sum() + TINY)
+    slack = regression(1)(target)
+    if _sharpness(predicted) <= settings.mv_apart or best - second <= settings.mv_lead or best <= 1 / 3:
+        return slack, False
+    # A cluster that clearly follows none of the three, as behind a regulator of its own, follows its neighbours.
+    alike = np.sort(series @ unit(np.eye(len(PHASES), dtype=np.float32)[predicted.argmax(axis=1)].T @ series).T)
+    lead = alike[:, -1:] - alike[:, -2:-1]
+    clear = np.minimum(lead / (settings.mv_typical * np.median(lead) + TINY), 1)
+    return clear * predicted[:, np.argsort(ORDERS[agreement.argmax()])] + (1 - clear) * slack / 4, True
 
 
 def _sharpness(predicted: Floats) -> float:

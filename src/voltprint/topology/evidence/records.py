@@ -105,5 +105,6 @@ class Records:
         share = meters / np.bincount(votes.transformer, votes.meters)[votes.transformer[row[first]]]
         together = self.together + np.log(np.maximum(meters, 1)) + self.settings.each_together * meters
         together += share**2 * (2 + meters)
-        crowds = np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together), len(trials))
+        deserted = self.settings.all_wrong * share**4 * (meters > 1.5)
+        crowds = np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together) - deserted, len(trials))
         return crowds - self.odds * scattered

@@ -36,6 +36,8 @@ class Upstream:
         length = np.sum(place**2, axis=1)
         apart = (length[:, None] + length - 2 * place @ place.T) / (local[:, None] + local)
         distance = np.clip(4 * np.log(np.maximum(apart, 1e-9)) + CLASSES // 2, 0, CLASSES - 1).astype(np.uint8)
+        gappy = labelled.clusters.seen.mean(axis=1) < 0.5  # Their background is mostly a guess.
+        distance[gappy] = distance[:, gappy] = 0
 
         def beyond(classes: Ints) -> Floats:
             count = np.bincount(classes.ravel(), minlength=CLASSES)[::-1].cumsum()[::-1]

@@ -29,6 +29,7 @@ class Voltage:
         same = SamePhase.learn(Correlations.of(labelled.clusters.local, labelled.clusters.seen), labelled)
         examples = same.found.value[labelled.examples.other_phase.clusters]
         other = Link.learn(np.array(labelled.settings.other_phase), examples, 0, same.chance, labelled)
+        other = other.below(same.link, labelled.settings.across_phases)
         return Voltage(same, Link.worthless() if same.silent else other, weight)
 
     def affinity(self) -> Floats:
