@@ -93,7 +93,7 @@ def _group(
     likeness[short] *= settings.alike / np.tanh(settings.beyond_chance / np.sqrt(alike.share[short] * readings))
     likeness[members(known.meter, known.meter)] = NEVER
     likeness[np.ix_(known.head, known.head)] = NEVER
-    stretch, cluster, kin = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin])
+    stretch, cluster, kin, far = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin, settings.faint])
 
     overruled, vouched = _against_records(cluster, numbered(cluster, stretch), known, settings)
     close = np.zeros(len(cluster), bool)
@@ -110,6 +110,12 @@ def _group(
     whole = (booked.transformer != UNKNOWN) & (booked.phase != UNKNOWN)
     joins = whole & booked.same_as(booked.commonest(kin).take(kin)) & ~close & ~overruled
     cluster = numbered(kin, np.where(joins, -1, cluster))
+    # So are lone channels that are only faintly alike, if they are many and no record speaks against it.
+    joins = (
+        (np.bincount(cluster)[cluster] == 1) & known.agrees_with(booked.commonest(far).take(far)) & ~close & ~overruled
+    )
+    joins &= ~known.head & ~known.verified & (np.bincount(far, joins)[far] >= settings.many)
+    cluster = numbered(far, np.where(joins, -1, cluster))
 
     first = firsts(cluster)
     cluster = np.argsort(np.lexsort((first, known.meter[first], -np.bincount(cluster))))[cluster]

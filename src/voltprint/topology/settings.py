@@ -35,6 +35,10 @@ class Settings:
     """The same before there is any background, when a noisy supply makes a whole transformer alike. Trial."""
     akin: float = 0.25
     """The same for clusters whose records agree. Trial."""
+    faint: float = 0.1
+    """The same for many lone channels whose records agree, where meters are coarse. Trial."""
+    many: int = 8
+    """How many those must be. Theory: a mean correlation of 0.1 with so many is far beyond chance."""
     one_cable: float = 0.65
     """The same for a stretch, which must not span two cables of a small transformer. Trial."""
     own_mean: float = 0.8
@@ -89,10 +93,12 @@ class Settings:
     """The range of a learnt share. The floor keeps records from vouching for themselves; field."""
     wrong_together: float = 1e-3
     """The chance that a cable's records name one wrong transformer. Trial."""
+    split_off: float = 0.02
+    """The same for a cable on a transformer that the records do not know yet. Field: new ones are booked late."""
     each_together: float = 0.25
     """Log odds against each further record being among those. Field: a cable seldom has over 40 customers."""
     all_wrong: float = 12
-    """Log odds against all of a transformer's several records being wrong. Trial: three linked phases do not prove it."""
+    """Log odds against all of a transformer's several records being wrong. Trial: three links do not prove it."""
     wrong_lettering: float = 5e-4
     """The chance that all the records of a three-phase transformer follow another lettering. Trial."""
     lettering_among_poles: float = 0.3
@@ -116,7 +122,7 @@ class Settings:
     mv_lead: float = 0.1
     """By what share of the records one lettering of those groups must lead the next. Trial."""
     mv_typical: float = 0.7
-    """The share of the usual lead of one group over the next below which the slack ridge has a say. Trial."""
+    """The share of the usual lead of one group over the next below which a prediction is in doubt. Trial."""
     mv_sharpness: float = 0.7
     """The share of that sharpness which is believed. Trial."""
     mv_caution: float = 2
@@ -133,8 +139,10 @@ class Settings:
     """A pass that relabels no more than this share of the channels is the last. Trial."""
     block_odds: tuple[float, ...] = (8, 3, 0)
     """Log odds, beyond those against any one transformer, from which linked clusters are also moved as one."""
+    chain_odds: tuple[float, ...] = (8, 2)
+    """The same for clusters that are linked through each other."""
     block_correlations: tuple[float, ...] = (0.15, 0.07)
-    """The same as correlations, for clusters on one phase. Both only widen the search."""
+    """The same as correlations, for clusters on one phase. All three only widen the search."""
 
     # Changes
     left_after_break: float = 0.45

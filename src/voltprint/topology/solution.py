@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from voltprint.data.arrays import Ints
 from voltprint.data.options import Progress, silent
@@ -54,6 +55,7 @@ class Model:
             "meters": meters,
             "transformers": prior,
         }
+        without |= {"voltage", "upstream"} if voltage.same.silent else set()
         score = Score({name: term for name, term in terms.items() if term and name not in without})
         return Model(score, _neighbourhood(labelled, voltage, meters), voltage.same.silent)
 
@@ -109,9 +111,11 @@ def _first_background(signals: Signals, known: Known, settings: Settings) -> Bac
     background, named = Background.from_records(signals, known, settings), known.transformer != UNKNOWN
     if np.mean(named & (known.phase != UNKNOWN)) >= 0.5:
         return background
-    # Where the records will hold a transformer's pieces together, finer ones keep its phases apart too.
+    # Where records will hold a transformer's pieces together, and no meters keep its phases apart, finer ones do.
     fine = replace(settings, alike=settings.first_alike, akin=settings.first_alike)
-    clusters = Clusters.find(signals, known, background, None, fine if named.mean() >= 0.5 else settings)
+    clusters = Clusters.find(
+        signals, known, background, None, fine if np.mean(named & (known.share_of_meter == 1)) >= 0.5 else settings
+    )
     apart = Supplies(np.arange(len(clusters)), np.zeros(len(clusters), int))
     return Background.from_clusters(clusters.busbar, apart, known.crowds(clusters.of), settings)
 
@@ -137,5 +141,6 @@ def _neighbourhood(labelled: Labelled, voltage: Voltage, meters: Meters | None) 
         commonest(cluster, np.where(rows, known.transformer, UNKNOWN), rows & (known.transformer != UNKNOWN))
         for rows in (~known.head, known.head | known.verified)
     ]
-    partitions = [*cables, *phases, recorded[0], known.meter[firsts(cluster)]]
+    chains = [connected_components(affinity > np.log(labelled.nearby) + odds)[1] for odds in settings.chain_odds]
+    partitions = [*cables, *chains, *phases, recorded[0], known.meter[firsts(cluster)]]
     return Neighbourhood(partitions, affinity, np.stack(recorded, axis=1), known.transformers, labelled.nearby)

@@ -38,7 +38,7 @@ class SharedImpedance:
         # A cluster with no power of its own, such as a head, shows its drop in its voltage.
         drop = np.where(drop.any(axis=1, keepdims=True), drop, clusters.local)
         busbar = labelled.background.damped(clusters.busbar) * clusters.seen
-        same = SamePhase.learn(Correlations.of(busbar, clusters.seen, drop), labelled)
+        same = SamePhase.learn(Correlations.of(busbar, clusters.seen, drop), labelled, suspect=True)
         return None if same.silent else SharedImpedance(same, labelled.settings.impedance_weight)
 
     def __call__(self, trials: Trials) -> Floats:

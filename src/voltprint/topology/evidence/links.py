@@ -119,14 +119,15 @@ class SamePhase:
     """Whether clusters that are labelled alike correlate no more than any others, so that the model does not hold."""
 
     @staticmethod
-    def learn(found: Correlations, labelled: Labelled) -> "SamePhase":
+    def learn(found: Correlations, labelled: Labelled, suspect: bool) -> "SamePhase":
+        """The correlations can be found silent only if they are `suspect`."""
         settings, pairs, chance = labelled.settings, labelled.examples.same_phase, Chance.learn(found, labelled)
         examples = _pooled(found.value[pairs.clusters], pairs)[pairs.count > 0]
         expected, strays = np.array(settings.same_phase), settings.strays * len(labelled.clusters)
         expected *= np.where(LEVELS < 0.2, 1 - labelled.single_phase * (1 - settings.weak_on_poles), 1)
         kernel = _kernel(chance.readings)
         fit = np.log((_normal(expected) + chance.weights) @ kernel / (2 * chance.weights @ kernel))
-        if len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(examples)) < 0:
+        if suspect and len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(examples)) < 0:
             return SamePhase(found, chance, Link.worthless(), True)
         return SamePhase(found, chance, Link.learn(expected, examples, strays, chance, labelled).rising(), False)
 
@@ -138,7 +139,10 @@ class SamePhase:
         """
         value, share = self.found.value[pairs.clusters], self.found.share[pairs.clusters]
         pooled = self.link(_pooled(value, pairs), pairs.total(share) / np.maximum(pairs.count, 1))
-        return np.log((pooled + pairs.total(self.link(value, share))) / 2) * (pairs.count > 0)
+        odds = self.link(value, share)
+        usual = np.minimum(odds, 1)
+        any_one = pairs.total(usual) / np.maximum(pairs.count, 1) + pairs.total(odds - usual)
+        return np.log((pooled + any_one) / 2) * (pairs.count > 0)
 
 
 def _pooled(value: Floats, pairs: Pairs) -> Floats:

@@ -102,11 +102,16 @@ def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settin
     slack = regression(1)(target)
     if _sharpness(predicted) <= settings.mv_apart or best - second <= settings.mv_lead or best <= 1 / 3:
         return slack, False
-    # A cluster that clearly follows none of the three, as behind a regulator of its own, follows its neighbours.
+    # Behind a regulator of its own, a cluster may follow one group only a little better than the next. It then says
+    # nothing against its neighbours' records, and if it follows both groups well, nothing for them either.
     alike = np.sort(series @ unit(np.eye(len(PHASES), dtype=np.float32)[predicted.argmax(axis=1)].T @ series).T)
-    lead = alike[:, -1:] - alike[:, -2:-1]
-    clear = np.minimum(lead / (settings.mv_typical * np.median(lead) + TINY), 1)
-    return clear * predicted[:, np.argsort(ORDERS[agreement.argmax()])] + (1 - clear) * slack / 4, True
+    near, lead = (own / (np.median(own) + TINY) for own in (alike[:, -1], alike[:, -1] - alike[:, -2]))
+    predicted = predicted[:, np.argsort(ORDERS[agreement.argmax()])]
+    alone = predicted.argmax(axis=1) != slack.argmax(axis=1)
+    doubtful = lead < settings.mv_typical * np.where(alone, 1, np.minimum(near, 1) * (near > settings.mv_typical))
+    return np.where(
+        doubtful[:, None], np.minimum(predicted, np.median(predicted, axis=1)[:, None]) * ~alone[:, None], predicted
+    ), True
 
 
 def _sharpness(predicted: Floats) -> float:

@@ -61,6 +61,8 @@ class Records:
     """Log odds of one record's transformer."""
     together: float
     """Log odds against a cable's records being wrong together."""
+    split_off: float
+    """The same for a cable on a transformer that no record names."""
     phases: Floats
     whole_poles: float
     """The share of transformers that are booked on a wrong phase, as far as this is a grid of single-phase ones."""
@@ -84,9 +86,11 @@ class Records:
         whole_poles = rate(known.recorded.commonest(supply).phase, found.phase[firsts(supply)], settings.wrong_phase)
         phases = phase_votes(cluster, known.phase, voting * log_odds(phase, len(PHASES)))
         phases += phase_votes(cluster, known.terminal, ~known.head * settings.terminal)
-        odds, together = (log_odds(wrong, labelled.nearby) for wrong in (transformer, settings.wrong_together))
+        odds = [
+            log_odds(wrong, labelled.nearby) for wrong in (transformer, settings.wrong_together, settings.split_off)
+        ]
         votes = Votes.of(cluster, known, voting)
-        return Records(votes, odds, together, phases, whole_poles * prior.single_phase**2, prior, settings)
+        return Records(votes, odds[0], odds[1], odds[2], phases, whole_poles * prior.single_phase**2, prior, settings)
 
     def __call__(self, trials: Trials) -> Floats:
         among_poles = self.settings.lettering_among_poles
@@ -103,8 +107,10 @@ class Records:
         crowd = numbered(trial, votes.transformer[row])
         first, meters = firsts(crowd), np.bincount(crowd, votes.meters[row])
         share = meters / np.bincount(votes.transformer, votes.meters)[votes.transformer[row[first]]]
-        together = self.together + np.log(np.maximum(meters, 1)) + self.settings.each_together * meters
-        together += share**2 * (2 + meters)
+        # A cable that went to a transformer which the records do not know yet is the commoner case.
+        named = trials.name[trial[first]] < self.prior.named
+        together = np.where(named, self.together + share**2 * (2 + meters), self.split_off)
+        together += np.log(np.maximum(meters, 1)) + self.settings.each_together * meters * np.where(named, 1, 0.4)
         deserted = self.settings.all_wrong * share**4 * (meters > 1.5)
         crowds = np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together) - deserted, len(trials))
         return crowds - self.odds * scattered

@@ -9,6 +9,9 @@ from voltprint.model.supply import PHASES, UNKNOWN
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.score import Trials
 
+MOST_COUNTED = 5
+"""More clusters than this say no more of a transformer's kind, or a large one would be worth splitting by phase."""
+
 
 @dataclass(frozen=True)
 class Transformers:
@@ -16,7 +19,7 @@ class Transformers:
 
     With K transformers for M clusters, and m of them nearby, α = m K / (M - K) is the odds of a transformer of its own
     against a given nearby one. A transformer is single-phase with probability ρ, so for n clusters
-    P = ρ / 3 · [all on one phase] + (1 - ρ) / 3ⁿ.
+    P = ρ · 3ⁿ⁻¹ · [all on one phase] + (1 - ρ), against phases drawn at random; n stops at ``MOST_COUNTED``.
     """
 
     named: int
@@ -52,8 +55,8 @@ class Transformers:
         single, whole = self._kinds(trials.by_phase(self.channels[trials.cluster]))
         return np.exp(single - np.logaddexp(single, whole))
 
-    def _kinds(self, on_phase: Floats) -> tuple[Floats, Floats]:
-        """The log probability of these counts by phase together with one phase, and together with three."""
+    def _kinds(self, on_phase: Floats) -> tuple[Floats, float]:
+        """The two parts of P, as logarithms, for these counts by phase."""
         size = on_phase.sum(axis=0)
-        single = np.where(on_phase.max(axis=0) == size, np.log(self.single_phase / len(PHASES)), -np.inf)
-        return single, np.log(1 - self.single_phase) - size * np.log(len(PHASES))
+        single = np.log(self.single_phase) + (np.minimum(size, MOST_COUNTED) - 1) * np.log(len(PHASES))
+        return np.where(on_phase.max(axis=0) == size, single, -np.inf), np.log(1 - self.single_phase)

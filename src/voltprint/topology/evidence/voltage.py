@@ -26,7 +26,9 @@ class Voltage:
 
     @staticmethod
     def learn(labelled: Labelled, weight: float) -> "Voltage":
-        same = SamePhase.learn(Correlations.of(labelled.clusters.local, labelled.clusters.seen), labelled)
+        clusters = labelled.clusters
+        hardly_any_alike = len(clusters) > 0.9 * len(clusters.of)
+        same = SamePhase.learn(Correlations.of(clusters.local, clusters.seen), labelled, suspect=hardly_any_alike)
         examples = same.found.value[labelled.examples.other_phase.clusters]
         other = Link.learn(np.array(labelled.settings.other_phase), examples, 0, same.chance, labelled)
         other = other.below(same.link, labelled.settings.across_phases)
