@@ -100,3 +100,21 @@ def test_voltages_that_show_no_links_are_set_aside_with_a_note(town):
     assert judged(result, town).right.all()
     assert (result.assignments.status == "uncertain").all()
     assert any("the voltages were not used" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("volts", [0.7, 2, 6])
+def test_coarse_meters_never_make_it_worse_than_the_records(volts):
+    town = simulate_town(TownSpec(transformers=3, homes=(35, 50), days=4, head_share=0, three_phase_share=0), 4)
+    noise = np.random.default_rng(0).normal(0, volts, len(town.readings))
+    rows = judged(voltprint.identify(town.readings.assign(voltage=town.readings.voltage + noise), town.records), town)
+    booked = (rows.recorded_transformer == rows.transformer_true) & (rows.recorded_phase == rows.phase_true)
+    assert rows.right.sum() >= booked.sum()
+    assert rows.right[rows.status == "corrected"].all()
+
+
+def test_customers_booked_to_a_neighbour_of_an_unrecorded_transformer_are_not_confirmed():
+    town = simulate_town(replace(TOWN, head_share=0, unrecorded_transformers=1, unrecorded_blank_share=0), 0)
+    rows = judged(voltprint.identify(town.readings, town.records), town)
+    unrecorded = ~rows.transformer_true.isin(town.records.transformer)
+    assert unrecorded.sum() >= 20
+    assert rows.right[rows.status.isin(FIRM)].all()

@@ -93,7 +93,8 @@ def _group(
     likeness[short] *= settings.alike / np.tanh(settings.beyond_chance / np.sqrt(alike.share[short] * readings))
     likeness[members(known.meter, known.meter)] = NEVER
     likeness[np.ix_(known.head, known.head)] = NEVER
-    stretch, cluster, kin, far = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin, settings.faint])
+    faint = np.clip(settings.faint / np.sqrt(readings), 0.04, settings.akin)
+    stretch, cluster, kin, far = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin, faint])
 
     overruled, vouched = _against_records(cluster, numbered(cluster, stretch), known, settings)
     close = np.zeros(len(cluster), bool)

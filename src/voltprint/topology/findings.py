@@ -99,7 +99,7 @@ def _notes(usable: pd.DataFrame, inference: Inference) -> list[str]:
     disputed = examples(usable.meter[inference.disputed].unique())
     notes = {
         f"The voltages strongly disagree with the field check of {disputed}.": inference.disputed.any(),
-        "Customers who are recorded together have no more in common than any others, so the voltages were not used "
+        "Customers who are recorded together have hardly more in common than others, so the voltages were not used "
         "and the records stand unconfirmed. The readings may be too few or too coarse.": inference.silent,
         "No record or head names a transformer, so even clear groups stay uncertain.": (usable.transformer == "").all(),
     }

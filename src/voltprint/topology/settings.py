@@ -35,10 +35,10 @@ class Settings:
     """The same before there is any background, when a noisy supply makes a whole transformer alike. Trial."""
     akin: float = 0.25
     """The same for clusters whose records agree. Trial."""
-    faint: float = 0.1
-    """The same for many lone channels whose records agree, where meters are coarse. Trial."""
+    faint: float = 2
+    """The same, in standard errors, for many lone channels whose records agree, where meters are coarse. Trial."""
     many: int = 8
-    """How many those must be. Theory: a mean correlation of 0.1 with so many is far beyond chance."""
+    """How many those must be. Theory: such a mean correlation with so many is far beyond chance."""
     one_cable: float = 0.65
     """The same for a stretch, which must not span two cables of a small transformer. Trial."""
     own_mean: float = 0.8
@@ -153,7 +153,7 @@ class Settings:
     """The same for a cable, with both together. Trial."""
     faint_break: float = 2.3
     """Standard errors from which a lost link is looked into. It only saves time."""
-    unseen_move: float = 2e-6
+    unseen_move: float = 1e-5
     """The prior odds of a given cable's transfer to a given transformer at a given moment. Trial."""
     recent_move: float = 1e-4
     """The prior odds that an overruled record is right since a given late moment. Trial."""

@@ -116,18 +116,19 @@ class SamePhase:
     chance: Chance
     link: Link
     silent: bool
-    """Whether clusters that are labelled alike correlate no more than any others, so that the model does not hold."""
+    """Whether clusters that are labelled alike correlate hardly more than others, so that the model does not hold."""
 
     @staticmethod
     def learn(found: Correlations, labelled: Labelled, suspect: bool) -> "SamePhase":
         """The correlations can be found silent only if they are `suspect`."""
         settings, pairs, chance = labelled.settings, labelled.examples.same_phase, Chance.learn(found, labelled)
-        examples = _pooled(found.value[pairs.clusters], pairs)[pairs.count > 0]
+        each = found.value[pairs.clusters]
+        examples = _pooled(each, pairs)[pairs.count > 0]
         expected, strays = np.array(settings.same_phase), settings.strays * len(labelled.clusters)
         expected *= np.where(LEVELS < 0.2, 1 - labelled.single_phase * (1 - settings.weak_on_poles), 1)
         kernel = _kernel(chance.readings)
         fit = np.log((_normal(expected) + chance.weights) @ kernel / (2 * chance.weights @ kernel))
-        if suspect and len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(examples)) < 0:
+        if suspect and len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(each)) < 0:
             return SamePhase(found, chance, Link.worthless(), True)
         return SamePhase(found, chance, Link.learn(expected, examples, strays, chance, labelled).rising(), False)
 

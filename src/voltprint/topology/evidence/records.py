@@ -86,9 +86,9 @@ class Records:
         whole_poles = rate(known.recorded.commonest(supply).phase, found.phase[firsts(supply)], settings.wrong_phase)
         phases = phase_votes(cluster, known.phase, voting * log_odds(phase, len(PHASES)))
         phases += phase_votes(cluster, known.terminal, ~known.head * settings.terminal)
-        odds = [
-            log_odds(wrong, labelled.nearby) for wrong in (transformer, settings.wrong_together, settings.split_off)
-        ]
+        # The first background is poor, and a cable that is split off by mistake would be damped as if it were apart.
+        split_off = settings.split_off if labelled.searched else settings.wrong_together**2
+        odds = [log_odds(wrong, labelled.nearby) for wrong in (transformer, settings.wrong_together, split_off)]
         votes = Votes.of(cluster, known, voting)
         return Records(votes, odds[0], odds[1], odds[2], phases, whole_poles * prior.single_phase**2, prior, settings)
 
@@ -109,8 +109,9 @@ class Records:
         share = meters / np.bincount(votes.transformer, votes.meters)[votes.transformer[row[first]]]
         # A cable that went to a transformer which the records do not know yet is the commoner case.
         named = trials.name[trial[first]] < self.prior.named
-        together = np.where(named, self.together + share**2 * (2 + meters), self.split_off)
-        together += np.log(np.maximum(meters, 1)) + self.settings.each_together * meters * np.where(named, 1, 0.4)
+        size = np.log(np.maximum(meters, 1))
+        transferred = self.together + size + self.settings.each_together * meters + share**2 * (2 + meters)
+        together = np.where(named, transferred, self.split_off + size)
         deserted = self.settings.all_wrong * share**4 * (meters > 1.5)
         crowds = np.bincount(trial[first], np.logaddexp(-meters * self.odds, -together) - deserted, len(trials))
         return crowds - self.odds * scattered

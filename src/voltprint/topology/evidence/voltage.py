@@ -27,7 +27,7 @@ class Voltage:
     @staticmethod
     def learn(labelled: Labelled, weight: float) -> "Voltage":
         clusters = labelled.clusters
-        hardly_any_alike = len(clusters) > 0.9 * len(clusters.of)
+        hardly_any_alike = len(clusters) > 0.75 * len(clusters.of)
         same = SamePhase.learn(Correlations.of(clusters.local, clusters.seen), labelled, suspect=hardly_any_alike)
         examples = same.found.value[labelled.examples.other_phase.clusters]
         other = Link.learn(np.array(labelled.settings.other_phase), examples, 0, same.chance, labelled)
