@@ -49,6 +49,7 @@ def contents(view: IdentificationView) -> dict[str, Any]:
         "transformer_count": len(tallies),
         "transformers": list(tallies.head(MOST_TRANSFORMERS).itertuples(name=None)),
         "phases": view.phases,
+        "phases_found": [*view.phases, *sorted(set(assignments.phase) - {"", *view.phases})],
         "rows": by_column(rows),
         "row_count": len(rows),
         "moves": by_column(changes.tail(MOST_MOVES).astype({"changed_at": str})),

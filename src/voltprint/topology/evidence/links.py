@@ -133,10 +133,10 @@ class SamePhase:
         return SamePhase(found, chance, Link.learn(expected, examples, strays, chance, labelled).rising(), False)
 
     def __call__(self, pairs: Pairs) -> Floats:
-        """For each entry, log ½ (L(sum of the earlier clusters) + Σ L(each earlier cluster)); zero if it is the first.
+        """For each entry, log ½ (L(sum of the earlier) + mean min(Lₚ, 1) + Σ max(Lₚ - 1, 0)); zero if it is the first.
 
-        A cluster follows either all the earlier ones on its phase a little, or any one of them. It is explained once,
-        so a large transformer's links are not counted many times over, and unrelated members take nothing away.
+        A cluster follows either all the earlier ones on its phase a little, or any one of them, p. It is explained
+        once, so links are not counted many times over. Unrelated members take nothing from a link, and add none.
         """
         value, share = self.found.value[pairs.clusters], self.found.share[pairs.clusters]
         pooled = self.link(_pooled(value, pairs), pairs.total(share) / np.maximum(pairs.count, 1))

@@ -52,8 +52,11 @@ class Records:
 
     The n records that name one wrong transformer are wrong one by one, at a cost of n log((1 - ε) m / ε) for m nearby
     transformers; or together, as after a cable's transfer, at a cost that grows far more slowly with n unless they are
-    most of that transformer's records. Phase records are wrong one by one too, or all follow another lettering, which
-    is common where a single-phase transformer's phase is recorded once for all its customers.
+    most of that transformer's records, and slower still if they are on a transformer that no record names. All of a
+    transformer's records being wrong costs more again.
+
+    Phase records are wrong one by one too, or all follow another lettering, which is common where a single-phase
+    transformer's phase is recorded once for all its customers.
     """
 
     votes: Votes
