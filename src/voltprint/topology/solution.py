@@ -89,7 +89,7 @@ def solve(
         start: The channels' supplies and the background from an earlier solution, in place of the records.
     """
     found, background = start or (None, _first_background(signals, known, settings))
-    for turn in range(bool(start), settings.passes):
+    for turn in range(min(bool(start), settings.passes - 1), settings.passes):
         progress("Comparing voltages", turn / settings.passes)
         clusters = Clusters.find(signals, known, background, found, settings)
         first = found.commonest(clusters.of) if found else _as_recorded(clusters.of, known)
