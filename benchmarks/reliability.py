@@ -14,7 +14,7 @@ BINS = [0, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99, 1]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--towns", type=int, default=4, help="how many of each kind")
-    parser.add_argument("--first-seed", type=int, default=400)
+    parser.add_argument("--first-seed", type=int, default=500)
     options = parser.parse_args()
     tables = []
     for kind, spec in KINDS.items():

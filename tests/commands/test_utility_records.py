@@ -9,7 +9,7 @@ from voltprint.commands.intake import Intake
 from voltprint.commands.survey import enrol
 from voltprint.data.options import silent
 from voltprint.data.reading_options import NO_OPTIONS
-from voltprint.simulate import MV_DEMO, simulate_feeder
+from voltprint.simulate import MV_DEMO, TownSpec, simulate_feeder, simulate_town
 
 ANSWER = ["meter", "channel", "transformer", "phase"]
 
@@ -84,11 +84,12 @@ def test_ids_that_look_like_formulas_or_markup_stay_text(town, tmp_path):
     assert voltprint.inspect(readings, tmp_path / "corrected_records.csv").channels.recorded.all()
 
 
-def test_records_of_phases_alone_are_corrected_and_gain_no_made_up_transformer(small_town):
-    truth = small_town.truth[small_town.truth.channel.fillna("") == ""]
+def test_records_of_phases_alone_are_corrected_and_gain_no_made_up_transformer():
+    town = simulate_town(TownSpec(transformers=2, homes=(10, 14), days=7, three_phase_share=0.2), seed=1)
+    truth = town.truth[town.truth.channel.fillna("") == ""]
     records = truth[["meter", "phase"]].astype(str).reset_index(drop=True)
     wrong = records.assign(phase=[{"A": "B", "B": "C", "C": "A"}[records.phase[0]], *records.phase[1:]])
-    result = voltprint.identify(small_town.readings, wrong)
+    result = voltprint.identify(town.readings, wrong)
     table = result.assignments.set_index("meter").loc[records.meter]
     assert list(table.phase) == list(records.phase)
     assert list(result.corrected_records) == ["meter", "phase"]

@@ -69,6 +69,14 @@ def test_a_pole_transformer_has_one_phase_even_where_a_whole_lateral_is_misbooke
     assert rows.evidence[rows.status == "corrected"].str.contains("MV phase").any()
 
 
+def test_phases_are_found_where_most_of_one_phase_is_booked_on_another():
+    town = simulate_town(replace(LATERALS, wrong_laterals=2, wrong_phase_share=0.03, reports_power=False), 402)
+    rows = voltprint.identify(town.readings, town.records).assignments.query("channel == ''")
+    true = rows.meter.map(town.truth.groupby("meter").phase.first())
+    assert rows.recorded_phase.eq(true).groupby(true).mean().min() < 0.5
+    assert (rows.phase == true).mean() >= 0.98
+
+
 def test_a_sure_phase_is_applied_although_the_transformer_is_in_doubt():
     town = simulate_town(
         replace(POLES, homes=(1, 1), wrong_transformer_share=0, wrong_phase_share=0, blank_phase_share=0), 0

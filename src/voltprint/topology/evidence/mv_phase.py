@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.linalg import inv
+from scipy.spatial.distance import squareform
 from scipy.special import softmax
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
@@ -73,8 +75,9 @@ def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settin
     """ŷ for each cluster and phase, from what is `taught` of the other transformers; and whether it is in clear groups.
 
     A stiff ridge sees only the strongest movements, so it cannot learn a lateral's phase from that lateral's own wrong
-    records. Taught by its own answers, it settles on three groups if those movements are the MV phases. The records
-    then only letter the groups. Where they are not, or the letters are in doubt, a slack ridge learns what it is told.
+    records. Taught by its own answers, it settles on three groups if those movements are the MV phases. It starts from
+    the records or, where they mislead it, from a linkage of the voltages. The records then only letter the groups.
+    Where there are no such groups, or the letters are in doubt, a slack ridge learns what it is told.
     """
     series, size = unit(busbar), np.bincount(transformer)
     kernel, target = series @ series.T, taught - taught.mean(axis=1, keepdims=True)
@@ -94,9 +97,16 @@ def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settin
         return predict
 
     stiff = regression(max(settings.mv_ridge * len(kernel), 1))
-    predicted = stiff(target)
-    for _ in range(4):
-        predicted = stiff(np.eye(len(PHASES))[predicted.argmax(axis=1)] - 1 / len(PHASES))
+
+    def settled(predicted: Floats) -> Floats:
+        for _ in range(4):
+            predicted = stiff(np.eye(len(PHASES))[predicted.argmax(axis=1)] - 1 / len(PHASES))
+        return predicted
+
+    predicted = settled(stiff(target))
+    if _sharpness(predicted) <= settings.mv_apart and len(kernel) > len(PHASES):
+        tree = linkage(squareform(1 - kernel, checks=False).clip(0), "average")
+        predicted = settled(np.eye(len(PHASES))[fcluster(tree, len(PHASES), "maxclust") - 1])
     agreement = target[np.arange(len(target)), ORDERS[:, predicted.argmax(axis=1)]].sum(axis=1)
     second, best = np.sort(agreement)[-2:] / (target.max(axis=1).sum() + TINY)
     slack = regression(1)(target)
