@@ -31,7 +31,7 @@ VARIANTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=500)
     seed = parser.parse_args().seed
     towns = [simulate_town(spec, seed) for spec in KINDS.values()]
     for name, changes in VARIANTS.items():
