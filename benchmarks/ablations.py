@@ -16,7 +16,7 @@ TERMS = ["voltage", "impedance", "upstream", "mv_phase", "records", "heads", "me
 VARIANTS = {
     "as it is": {},
     **{f"without {term}": {"without": frozenset([term])} for term in TERMS},
-    "no background beyond the common mode": {"background_rounds": 1, "background_rank": 1},
+    "a background of one movement": {"background_rounds": 1, "background_rank": 1},
     "one pass": {"passes": 1},
     "no moves looked for": {"rounds_of_breaks": 0},
     "three-phase meters keep their mean": {"own_mean": 0},

@@ -1,4 +1,4 @@
-"""Every constant of the default method, with its origin. Users tune none of them.
+"""The main constants of the default method, each with its origin. Users tune none of them.
 
 An origin is one of four. *Theory* follows from the statistics. *Field* is what utilities report. *Prior* is a starting
 point, from which the method learns the real value on the grid at hand. *Trial* was chosen by the errors on simulated
