@@ -15,15 +15,24 @@ def small_town():
 
 
 @pytest.fixture(scope="session")
-def identified():
+def judged():
+    """Gives a result's assignments beside its town's truth, with whether each is ``right``."""
+
+    def judge(result, town):
+        rows = result.assignments.merge(town.truth, on=["meter", "channel"], suffixes=("", "_true"))
+        return rows.assign(right=(rows.transformer == rows.transformer_true) & (rows.phase == rows.phase_true))
+
+    return judge
+
+
+@pytest.fixture(scope="session")
+def identified(judged):
     """Simulates and identifies a town. Gives it, the result, and the assignments with whether each is ``right``."""
 
     def run(spec):
         town = simulate_town(spec, 0)
         result = voltprint.identify(town.readings, town.records)
-        rows = result.assignments.merge(town.truth, on=["meter", "channel"], suffixes=("", "_true"))
-        right = (rows.transformer == rows.transformer_true) & (rows.phase == rows.phase_true)
-        return town, result, rows.assign(right=right)
+        return town, result, judged(result, town)
 
     return run
 

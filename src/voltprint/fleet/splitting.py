@@ -5,7 +5,7 @@ import pandas as pd
 
 from voltprint.data.arrays import Bools, Floats, Ints, unit
 from voltprint.fleet.sketches import Sketch, without
-from voltprint.fleet.supplies import commonest, supplies
+from voltprint.fleet.supplies import majority, supplies
 
 MOST_CHANNELS = 4000
 """In one part. The default method compares every two channels of a part."""
@@ -33,7 +33,7 @@ def holders(transformer: Ints) -> Ints:
 def by_records(substation: Ints, holder: Ints, size: Ints) -> tuple[Ints, Bools]:
     """Each meter's first part, and whether that was chosen with no regard to supply. `size` counts its channels."""
     # A transformer's meters stay together, in the substation that most of them name.
-    substation = commonest(holder, substation, holder.max() + 1)[holder]
+    substation = majority(holder, substation, holder.max() + 1)[holder]
     whole = np.bincount(substation, size)[substation] <= MOST_CHANNELS
     part = substation.copy()
     if not whole.all():
@@ -64,7 +64,7 @@ def by_supply(sketches: list[Sketch], holder: Ints, fixed: Bools, wanted: Bools)
     """
     own, cut = supplies(sketches, holder, FEWEST_CHANNELS, MOST_CHANNELS)
     shown = own >= 0
-    recorded = commonest(holder[shown], own[shown], holder.max() + 1)
+    recorded = majority(holder[shown], own[shown], holder.max() + 1)
     # Where a whole transformer shows none, the best guess is that of the next in the order of their names.
     recorded = pd.Series(recorded).where(recorded >= 0).bfill().ffill().fillna(0).to_numpy(int)
     return np.where(shown & ~fixed & (not cut), own, recorded[holder])[wanted], cut

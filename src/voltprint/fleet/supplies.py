@@ -5,6 +5,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from voltprint.data.arrays import Floats, Ints, unit
 from voltprint.fleet.sketches import Sketch, without
+from voltprint.numerics.grouped import best, commonest
 
 LINKED = 0.3
 """The correlation from which two clusters are on one supply. Unrelated ones reach about 0.2 over two weeks."""
@@ -76,16 +77,13 @@ def supplies(sketches: list[Sketch], holder: Ints, fewest: int, most: int) -> tu
 
     group = groups.numbers()
     shown = (np.bincount(group, size)[group] >= FEW_CHANNELS)[cluster]
-    return commonest(meter[shown], group[cluster[shown]], len(holder)), cut
+    return majority(meter[shown], group[cluster[shown]], len(holder)), cut
 
 
-def commonest(key: Ints, value: Ints, count: int) -> Ints:
+def majority(key: Ints, value: Ints, count: int) -> Ints:
     """For each of `count` keys, the value that it has most often, the highest in a tie; or -1 if it has none."""
-    width = int(value.max(initial=0)) + 1
-    pairs, times = np.unique(key.astype(np.int64) * width + value, return_counts=True)
-    keys, values = np.divmod(pairs[np.lexsort((times, pairs // width))], width)
-    found, last = np.full(count, -1), np.diff(keys, append=-1) != 0
-    found[keys[last]] = values[last]
+    found, falling = np.full(count, -1), np.argsort(-value)
+    found[np.unique(key)] = commonest(key[falling], value[falling])
     return found
 
 
@@ -112,8 +110,8 @@ def _links(series: Floats, size: Ints, batch: Ints) -> tuple[Ints, Ints]:
     pairs, strength = _nearest(series, in_batch[np.argsort(place, kind="stable")[:count]], np.arange(len(size)))
     groups = _Groups(size)
     groups.join(pairs[strength > LINKED])
-    group, by_size = groups.numbers(), np.argsort(-size, kind="stable")
-    largest = by_size[np.unique(group[by_size], return_index=True)[1]]
+    group = groups.numbers()
+    largest = best(group, size)
     more = _nearest(
         series, largest[np.argsort(-np.bincount(group, size)[group[largest]], kind="stable")[:count]], group
     )
@@ -129,9 +127,9 @@ def _nearest(series: Floats, landmarks: Ints, group: Ints) -> tuple[Ints, Floats
         alike = series[block].astype(np.float32) @ theirs.T
         alike[group[block, None] == group[landmarks]] = 0
         columns = np.argpartition(-alike, min(LINKS, len(landmarks)) - 1, axis=1)[:, :LINKS]
-        best = np.take_along_axis(alike, columns, axis=1)
-        pairs.append(np.column_stack([block[np.nonzero(best > FAINT)[0]], landmarks[columns[best > FAINT]]]))
-        strength.append(best[best > FAINT])
+        likest = np.take_along_axis(alike, columns, axis=1)
+        pairs.append(np.column_stack([block[np.nonzero(likest > FAINT)[0]], landmarks[columns[likest > FAINT]]]))
+        strength.append(likest[likest > FAINT])
     return np.concatenate(pairs), np.concatenate(strength)
 
 
@@ -139,8 +137,8 @@ def _ties_by_record(group: Ints, holder: Ints) -> Ints:
     """Each group with the one other, if any, that has many of its transformers. The arrays are by channel."""
     size = np.bincount(group)
     by_size = np.argsort(size, kind="stable")
-    partner = by_size[commonest(holder, np.argsort(by_size)[group], holder.max() + 1)[holder]]
+    partner = by_size[majority(holder, np.argsort(by_size)[group], holder.max() + 1)[holder]]
     apart = partner != group
-    best = commonest(group[apart], partner[apart], len(size))
-    tied = np.bincount(group, partner == best[group]) > SHARED_RECORDS * size
-    return np.column_stack([np.flatnonzero(tied), best[tied]])
+    usual = majority(group[apart], partner[apart], len(size))
+    tied = np.bincount(group, partner == usual[group]) > SHARED_RECORDS * size
+    return np.column_stack([np.flatnonzero(tied), usual[tied]])

@@ -53,10 +53,20 @@ def cut_tree(likeness: Floats, levels: list[float]) -> list[Ints]:
     """The groups, numbered from 0, that average linkage has formed by the time the likeness falls to each level."""
     if len(likeness) < 2:
         return [np.zeros(len(likeness), int) for _ in levels]
-    pairs = squareform(likeness, checks=False)
-    top = max(float(pairs.max()), *levels)
-    tree = linkage(np.subtract(top, pairs, dtype=float), "average")
+    tree, top = _average_linkage(likeness, max(levels))
     return [fcluster(tree, top - level, "distance") - 1 for level in levels]
+
+
+def cut_into(likeness: Floats, groups: int) -> Ints:
+    """The last so many groups, at most, that average linkage joins; numbered from 0."""
+    return fcluster(_average_linkage(likeness, 1)[0], groups, "maxclust") - 1
+
+
+def _average_linkage(likeness: Floats, top: float) -> tuple[Floats, float]:
+    """The tree; and the likeness, `top` or more, from which its heights are counted down."""
+    pairs = squareform(likeness, checks=False)
+    top = max(float(pairs.max()), top)
+    return linkage(np.subtract(top, pairs, dtype=float), "average"), top
 
 
 def leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:

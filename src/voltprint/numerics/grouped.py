@@ -50,6 +50,13 @@ def totals(group: Ints, values: Floats | Bools | None = None, groups: int = 0) -
     return np.bincount(group, values, groups).astype(float, copy=False)
 
 
+def highest(group: Ints, values: Floats, groups: int) -> Floats:
+    """The largest value in each of so many `groups`, or zero if that is more."""
+    found = np.zeros(groups, values.dtype)
+    np.maximum.at(found, group, values)
+    return found
+
+
 def sums(group: Ints, table: Floats, weight: Floats | Bools | None = None, rows: Ints | None = None) -> Floats:
     """The sum of each group's rows of a table, each times its weight. By default, `group` has an entry for each row."""
     weight = np.ones(len(group)) if weight is None else weight

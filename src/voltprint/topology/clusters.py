@@ -11,7 +11,7 @@ import numpy as np
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.correlation import Correlations, cut_tree, fisher
-from voltprint.numerics.grouped import best, commonest, firsts, members, numbered, sums
+from voltprint.numerics.grouped import best, commonest, firsts, highest, members, numbered, sums
 from voltprint.topology.background import Background
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
@@ -65,9 +65,7 @@ class Clusters:
         """Each channel's correlation with the likest other on its supply, given the clusters' `supplies`."""
         supply = supplies.numbered()[self.of]
         row, mate = members(supply, supply)
-        likest = np.zeros(len(supply), np.float32)
-        np.maximum.at(likest, row, self.alike[row, mate] * (row != mate))
-        return likest
+        return highest(row, self.alike[row, mate] * (row != mate), len(supply))
 
 
 def _less_own_mean(voltage: Floats, known: Known, background: Background, settings: Settings) -> Floats:

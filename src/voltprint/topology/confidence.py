@@ -6,7 +6,7 @@ import numpy as np
 
 from voltprint.data.arrays import Floats, Ints, Texts
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
-from voltprint.numerics.grouped import best, firsts, members, numbered, sums
+from voltprint.numerics.grouped import best, firsts, highest, members, numbered, sums
 from voltprint.topology.changes import Breaks
 from voltprint.topology.known import Known
 from voltprint.topology.search import Moves
@@ -133,8 +133,8 @@ class Confidence:
 
 def _vacancy(posterior: Posterior, found: Supplies, known: Known) -> Floats:
     """For a channel on an unnamed transformer, the chance that nobody else is on the one that it is booked to."""
-    held = np.zeros(found.transformer.max() + known.transformers + 1)
-    np.maximum.at(held, found.transformer, posterior.given(found.transformer).sum(axis=1))
+    sure = posterior.given(found.transformer).sum(axis=1)
+    held = highest(found.transformer, sure, found.transformer.max() + known.transformers + 1)
     displaced = (found.transformer >= known.transformers) & (known.transformer != UNKNOWN)
     return np.clip(1 - held[known.transformer], 0, 0.5) * displaced
 

@@ -46,7 +46,4 @@ def _changes(records: Records, assignments: pd.DataFrame) -> pd.DataFrame:
     )
     three_phase = (meters.channels > 1) | (meters.recorded == THREE_PHASE)
     meters = meters.assign(channel="", phase=meters.phase.mask(three_phase & meters.phase.notna(), THREE_PHASE))
-    changes = pd.concat(
-        [table[[*KEY, "transformer", "phase"]] for table in (sure[by_channel], meters)], ignore_index=True
-    )
-    return changes.dropna(subset=["transformer", "phase"], how="all")
+    return pd.concat([table[[*KEY, "transformer", "phase"]] for table in (sure[by_channel], meters)], ignore_index=True)

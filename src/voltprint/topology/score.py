@@ -14,7 +14,7 @@ import numpy as np
 
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import ORDERS, PHASES, Supplies
-from voltprint.numerics.grouped import spans, totals
+from voltprint.numerics.grouped import highest, spans, totals
 
 LARGEST, LATEST = 32, 8
 """A cluster is paired with this many of its transformer's first clusters, and this many just before it."""
@@ -37,9 +37,7 @@ class Pairs:
 
     def most(self, values: Floats) -> Floats:
         """For each entry, the largest of `values` over those pairs, or zero."""
-        largest = np.zeros(self.entries, values.dtype)
-        np.maximum.at(largest, self.later, values)
-        return largest
+        return highest(self.later, values, self.entries)
 
     @cached_property
     def count(self) -> Floats:
@@ -86,7 +84,7 @@ class Trials:
         Args:
             votes: Log likelihoods, of shape (clusters, phases).
             slip: The chance of another lettering, for all trials or for each.
-            repeated: Whether the clusters on one phase repeat each other, so that their votes count as their mean.
+            repeated: Whether the clusters on one phase repeat each other, so that n votes count as √n.
         """
         table = np.stack([self.by_phase(column[self.cluster]) for column in votes.T], axis=1)
         table = table / np.sqrt(np.maximum(self.by_phase(), 1))[:, None] if repeated else table

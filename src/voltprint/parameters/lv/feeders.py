@@ -1,10 +1,9 @@
 """Feeders from voltage alone: homes on one cable feel the same drops, and its phases move against each other."""
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
+from voltprint.numerics.correlation import cut_tree
 
 SHARED = 0.14
 """The mean correlation of drops from which two sets of homes are on one feeder."""
@@ -24,8 +23,8 @@ def feeders_by_voltage(signal: Floats, head_signal: Floats, phase: Ints, home: I
     r = np.where(phase[:, None] == phase, r, np.minimum(-1.5 * r, 1))
     members = np.eye(home.max() + 1)[home].T
     members /= members.sum(axis=1, keepdims=True)
-    tree = linkage(np.maximum(1 - squareform(members @ r @ members.T, checks=False), 0), "average")
-    return fcluster(tree, 1 - max(SHARED, 3 / np.sqrt(signal.shape[1])), "distance")[home]
+    [feeder] = cut_tree(members @ r @ members.T, [max(SHARED, 3 / np.sqrt(signal.shape[1]))])
+    return feeder[home]
 
 
 def _busbar(own: Floats, every: Floats) -> Floats:

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.linalg import inv
-from scipy.spatial.distance import squareform
 from scipy.special import softmax
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN
+from voltprint.numerics.correlation import cut_into
 from voltprint.numerics.grouped import members
 from voltprint.topology.background import Background
 from voltprint.topology.evidence.labelled import Labelled
@@ -105,8 +104,7 @@ def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settin
 
     predicted = settled(stiff(target))
     if _sharpness(predicted) <= settings.mv_apart and len(kernel) > len(PHASES):
-        tree = linkage(squareform(1 - kernel, checks=False).clip(0), "average")
-        predicted = settled(np.eye(len(PHASES))[fcluster(tree, len(PHASES), "maxclust") - 1])
+        predicted = settled(np.eye(len(PHASES))[cut_into(kernel, len(PHASES))])
     agreement = target[np.arange(len(target)), ORDERS[:, predicted.argmax(axis=1)]].sum(axis=1)
     second, best = np.sort(agreement)[-2:] / (target.max(axis=1).sum() + TINY)
     slack = regression(1)(target)
