@@ -100,7 +100,8 @@ class Link:
     def below(self, other: "Link", log_odds: float) -> "Link":
         """The same, but with a clear positive correlation at least so much weaker evidence than under the other."""
         table = self.table.copy()
-        table[:, STEPS:] = np.minimum(table[:, STEPS:], np.maximum(other.table[:, STEPS:] * np.exp(-log_odds), np.e**2))
+        most = np.maximum(other.table[:, STEPS:] * np.exp(-log_odds), np.exp(2))
+        table[:, STEPS:] = np.minimum(table[:, STEPS:], most)
         return Link(table)
 
     def __call__(self, correlation: Floats, share: Floats) -> Floats:
