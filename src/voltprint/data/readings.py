@@ -7,6 +7,8 @@ import pandas as pd
 from voltprint.data.arrays import Bools, Floats, Ints, Texts
 
 CHANNELS = ("", "L1", "L2", "L3")
+LINE_CHANNELS = ("L1-L2", "L2-L3", "L3-L1")
+"""Voltages between two terminals. On a meter with all three, each carries the power of its first terminal."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Readings:
     meter: Texts
     """Each channel's meter id."""
     channel: Texts
-    """One of ``CHANNELS``: blank on a single-phase meter."""
+    """One of ``CHANNELS`` or ``LINE_CHANNELS``: blank on a single-phase meter."""
     voltage: Floats
     """Volts, as float32 of shape (channels, times). A missing reading is NaN."""
     p_kw: Floats | None = None

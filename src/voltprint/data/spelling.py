@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 THREE_PHASE = "ABC"
+PAIRS = ("BC", "CA", "AB")
+"""The supplies between two phases. Each stands in the place of the phase that it lacks."""
 UNNAMED_PHASE = "unnamed "
 """Stands before the letter of a phase that no record or head names, and whose letter is therefore arbitrary."""
 PHASE_COLUMNS = ("phase", "recorded_phase", "phase_before", "phase_after")
