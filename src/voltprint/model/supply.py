@@ -12,7 +12,7 @@ from voltprint.numerics.grouped import commonest, numbered
 UNKNOWN = -1
 PHASES = ("A", "B", "C")
 CONNECTIONS = (*PHASES, *PAIRS)
-"""What a channel can be across: a phase and the neutral, or two phases. Connection k + 3 is the pair without phase k."""
+"""What a channel can be across: a phase and the neutral, or two phases. Connection k + 3 lacks phase k."""
 ORDERS = np.array(list(permutations(range(len(PHASES)))))
 """Every way to letter a transformer's phases anew: phase p becomes ``ORDERS[k, p]``. The first changes nothing."""
 
