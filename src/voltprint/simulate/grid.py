@@ -1,6 +1,6 @@
 """The true grid of a simulated town."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,14 @@ class Grid:
         position_m = (self.transformers["x_m"] + 1j * self.transformers["y_m"]).to_numpy()
         distance_m = np.abs(position_m[names.get_indexer(pd.Index(transformers)), None] - position_m)
         return names.to_numpy()[np.argsort(distance_m, axis=1)[:, 1:]]
+
+    def fed_beside(self, transformer: str, host: str) -> "Grid":
+        """The grid with a transformer on the same MV node as `host`."""
+        nodes, units = self.nodes.copy(), self.transformers.set_index("transformer")
+        for column in ("mv_node", "substation", "mv_feeder", "zone"):
+            units.loc[transformer, column] = units.loc[host, column]
+        nodes.loc[units.loc[transformer, "lv_node"], "parent"] = units.loc[host, "mv_node"]
+        return replace(self, nodes=nodes, transformers=units.reset_index())
 
 
 def phase_numbers(phases: pd.Series) -> Ints:

@@ -29,6 +29,7 @@ def lay_out_grid(spec: TownSpec, rng: np.random.Generator) -> Grid:
             | {"x_m": site.position_m.real, "y_m": site.position_m.imag}
             | {"vector_group": "YNyn0" if spec.pole_transformers else "Dyn11"}
             | {column: getattr(site, column) for column in ("substation", "mv_feeder", "zone", "lateral")}
+            | {"tied_with": ""}
         )
         for node, phases in zip(tree.add_homes(lv_node, homes), _wiring(spec, i, homes, phase, rng), strict=True):
             terminals = TERMINALS if len(phases) == 3 else ("",)

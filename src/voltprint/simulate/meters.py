@@ -34,6 +34,25 @@ def _streets(sizes: tuple[int, int], homes: pd.DataFrame, rng: np.random.Generat
     return pd.concat(streets)
 
 
+def choose_energy_only(spec: TownSpec, points: pd.DataFrame, rng: np.random.Generator) -> list[str]:
+    """The homes among `points` whose meters give active power and nothing else."""
+    homes = points.loc[points["role"] == "customer", "meter"].unique()
+    return list(homes[~pick_share(rng, len(homes), spec.voltage_share)])
+
+
+def total_heads(flow: Flow, connections: pd.DataFrame) -> tuple[Flow, pd.DataFrame]:
+    """Each head as one blank channel, with its mean voltage and its total power. Both arguments have the same rows."""
+    is_head = flow.points["role"] == "head"
+    kept = (~(is_head & flow.points["meter"].duplicated())).to_numpy()
+    first = np.flatnonzero(kept)
+    sum_v, p_kw, q_kvar = (np.add.reduceat(table, first, axis=1) for table in (flow.voltage_v, flow.p_kw, flow.q_kvar))
+    points, connections = (
+        table.assign(channel=table["channel"].mask(is_head, ""))[kept].reset_index(drop=True)
+        for table in (flow.points, connections)
+    )
+    return Flow(points, sum_v / np.diff(first, append=len(kept)), p_kw, q_kvar), connections
+
+
 def read_meters(spec: TownSpec, flow: Flow, rng: np.random.Generator, interval_minutes: int = 0) -> pd.DataFrame:
     """The long table of readings, by meter, channel and time. Power is always the interval's mean.
 
@@ -44,7 +63,7 @@ def read_meters(spec: TownSpec, flow: Flow, rng: np.random.Generator, interval_m
     meter, names = pd.factorize(flow.points["meter"])
     present = ~gaps(rng, len(flow.voltage_v) // steps, len(names), spec.gap_share)[:, meter]
     values = {"voltage": _read_voltage(spec, _by_interval(flow.voltage_v, steps), meter, rng)}
-    if spec.reports_power:
+    if spec.gives_power:
         gain = gains(rng, len(meter), spec.gain_error_percent)
         for name, exact in (("p_kw", flow.p_kw), ("q_kvar", flow.q_kvar)):
             values[name] = np.round(gain * _by_interval(exact, steps).mean(axis=1), POWER_DECIMALS)

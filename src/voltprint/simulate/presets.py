@@ -167,3 +167,5 @@ ONE_HOME = replace(
     lateral_share=0.9,
     lateral_span_m=(60.0, 250.0),
 )
+
+ENERGY = TownSpec(transformers=8, homes=(15, 90), days=28, interval_minutes=30, voltage_share=0.0, reporting_share=0.95)

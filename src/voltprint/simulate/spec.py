@@ -82,6 +82,8 @@ class TownSpec(CheckedSpec):
     reporting_share: float = 1.0
     street_meters: tuple[int, int] | None = None
     reports_power: bool = False
+    voltage_share: float = 1.0
+    head_totals: bool = False
     snapshot_share: float = 0.0
     gain_error_percent: float = 0.2
     noise_v: float = 0.1
@@ -97,6 +99,9 @@ class TownSpec(CheckedSpec):
     wrong_laterals: Count = 0
     unrecorded_transformers: Count = 0
     unrecorded_blank_share: float = 0.5
+    wrong_mv_feeders: Count = 0
+    has_places: bool = False
+    wrong_place_share: float = 0.0
 
     # Thefts and bad joints that last the whole record. `bad_joint_ohm` also holds for `Changes.loosened_joints`.
     thefts: Count = 0
@@ -134,6 +139,7 @@ class TownSpec(CheckedSpec):
             "unrecorded_transformers", self.unrecorded_transformers < self.transformers, "fewer than the transformers"
         )
         self._require("start", type(self.start) is date, "a datetime.date")
+        self._require("has_places", self.has_records or not self.has_places, "False without has_records")
         self._check_mv_side()
         self._check_faults()
         self._check_changes()
@@ -141,6 +147,7 @@ class TownSpec(CheckedSpec):
     def _check_mv_side(self) -> None:
         self._require("substations", self.substations <= self.mv_feeders, "at most mv_feeders")
         self._require("small_mv_feeders", self.small_mv_feeders < self.mv_feeders, "fewer than mv_feeders")
+        self._require("wrong_mv_feeders", self.mv_feeders > 1 or not self.wrong_mv_feeders, "0 with one MV feeder")
         for name in ("laterals", "three_phase_transformers"):
             self._require(name, self.pole_transformers or not getattr(self, name), "0 without pole transformers")
         on_laterals, on_small = self.lateral_transformers, sum(self.small_feeder_sizes)
@@ -185,6 +192,12 @@ class TownSpec(CheckedSpec):
         )
         if changes.transformer_moves or changes.feeder_transfers:
             self._require("transformers", self.transformers > 1, "at least 2 for a move between them")
+        self._require("mv_feeders", self.mv_feeders > 1 or not changes.mv_transfers, "at least 2 with mv_transfers")
+
+    @property
+    def gives_power(self) -> bool:
+        """Whether the readings hold power, which meters without voltage and heads with totals imply."""
+        return self.reports_power or self.voltage_share < 1 or self.head_totals
 
     @property
     def substation_of(self) -> list[int]:

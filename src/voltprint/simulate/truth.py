@@ -1,10 +1,11 @@
 """The tables of answers."""
 
+import numpy as np
 import pandas as pd
 
 from voltprint.data.arrays import Bools
 from voltprint.data.faults import Kind
-from voltprint.simulate.changes.events import LOOP, Event
+from voltprint.simulate.changes.events import LOOP, Change, Event
 from voltprint.simulate.changes.stages import Stages
 from voltprint.simulate.conductors import loop_spacing_x_ohm
 from voltprint.simulate.grid import phase_numbers
@@ -39,6 +40,18 @@ def truth_table(connections: pd.DataFrame, faults: pd.DataFrame) -> pd.DataFrame
         truth.loc[pair, "phase"] = truth.loc[pair, "phase"].to_numpy()[::-1]
         truth.loc[pair, "changed_at"] = swap["first"].iloc[0]
     return truth.reset_index()
+
+
+def transformer_truth_table(spec: TownSpec, stages: Stages, events: list[Event]) -> pd.DataFrame:
+    """Each transformer's latest MV feeder, and if it was transferred, when and from where."""
+    first, last = stages[0].transformers, stages[max(stages)].transformers
+    transfers = changes_table(spec, [event for event in events if event.kind == Change.MV_TRANSFER])
+    changed_at = transfers.set_index("subject")["changed_at"].reindex(first["transformer"]).to_numpy()
+    return last[["transformer", "mv_feeder"]].assign(
+        changed_at=changed_at,
+        mv_feeder_before=first["mv_feeder"].where(~np.isnat(changed_at), ""),
+        tied_with=last["tied_with"],
+    )
 
 
 def changes_table(spec: TownSpec, events: list[Event]) -> pd.DataFrame:

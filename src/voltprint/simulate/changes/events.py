@@ -18,13 +18,15 @@ class Change(StrEnum):
     NEW_PV = "new pv"
     TAP_CHANGE = "tap change"
     LOOSENED_JOINT = "loosened joint"
+    MV_TRANSFER = "mv transfer"
 
 
 @dataclass(frozen=True)
 class Event:
     """From `interval` on, `subject` (a meter, feeder or transformer) hangs on `to_node`, or is on `to_phase`.
 
-    A loosened joint adds `extra_ohm` to the phase conductor of the meter's service cable.
+    A loosened joint adds `extra_ohm` to the phase conductor of the meter's service cable. In an MV transfer,
+    `to_node` is the LV terminals of the transformer whose MV node the subject comes to share.
     """
 
     kind: Change
@@ -45,6 +47,8 @@ def apply_event(grid: Grid, event: Event) -> Grid:
             return _reconnect(grid, grid.nodes.index.isin(grid.channels.loc[own, "node"]), event)
         case Change.FEEDER_TRANSFER:
             return _reconnect(grid, (grid.nodes["feeder"] == event.subject).to_numpy(), event)
+        case Change.MV_TRANSFER:
+            return _transfer(grid, event)
         case Change.TAP_CHANGE:
             return _step_tap(grid, event.subject)
         case Change.LOOSENED_JOINT:
@@ -72,6 +76,11 @@ def _reconnect(grid: Grid, branch: Bools, event: Event) -> Grid:
     if len(phases) == 1:
         channels.loc[moved, "phase"] = phases
     return replace(grid, nodes=nodes, channels=channels)
+
+
+def _transfer(grid: Grid, event: Event) -> Grid:
+    units = grid.transformers
+    return grid.fed_beside(event.subject, units.loc[units["lv_node"] == event.to_node, "transformer"].iloc[0])
 
 
 def _step_tap(grid: Grid, transformer: str) -> Grid:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from voltprint.data.errors import InputError
 from voltprint.simulate.changes.events import Change, Event
 from voltprint.simulate.draws import partway, pick_count
 from voltprint.simulate.grid import PHASES, Grid
@@ -49,6 +50,10 @@ def plan_events(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random
     homes = homes[~homes.index.isin([event.subject for event in events])]
     for meter in pick("loosened_joints", homes.index[homes["channel"] == ""], "single-phase homes"):
         events.append(Event(Change.LOOSENED_JOINT, meter, when(), extra_ohm=spec.bad_joint_ohm))
+
+    free = units.index[(units["phase"] == "ABC") & (units["tied_with"] == "")]
+    moving = pick("mv_transfers", free, "three-phase transformers")
+    events += [Event(Change.MV_TRANSFER, name, when(), _mv_host(grid, name, moving)) for name in moving]
     return sorted(events, key=lambda event: event.interval)
 
 
@@ -64,6 +69,16 @@ def _taker(grid: Grid, giver: str) -> str:
     rated_kva = grid.transformers.set_index("transformer")["rated_kva"]
     others = grid.neighbours([giver])[0]
     return str(others[np.minimum(rated_kva[others].to_numpy(), rated_kva[giver] / 2).argmax()])
+
+
+def _mv_host(grid: Grid, transformer: str, moving: list[str]) -> int:
+    """The LV terminals of the nearest transformer that stands on the trunk of another MV feeder, and stays there."""
+    units = grid.transformers.set_index("transformer")
+    others = units.loc[grid.neighbours([transformer])[0]].drop(moving, errors="ignore")
+    hosts = others[(others["mv_feeder"] != units["mv_feeder"][transformer]) & (others["lateral"] == "")]
+    if hosts.empty:
+        raise InputError(f"Changes.mv_transfers leaves no transformer on another MV trunk for {transformer} to join")
+    return int(hosts["lv_node"].iloc[0])
 
 
 def _junction(grid: Grid, leaving: str, transferred: list[str], rng: np.random.Generator) -> int:

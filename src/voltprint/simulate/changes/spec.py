@@ -15,3 +15,4 @@ class Changes(CheckedSpec):
     new_pv_systems: Count = 0
     tap_changes: Count = 0
     loosened_joints: Count = 0
+    mv_transfers: Count = 0

@@ -9,6 +9,7 @@ import pandas as pd
 from voltprint.data.faults import Kind
 from voltprint.simulate.draws import pick_count
 from voltprint.simulate.faults import timing, values
+from voltprint.simulate.faults.outages import Outage, draw_transformer_outages
 from voltprint.simulate.faults.site import Planted, Site
 from voltprint.simulate.power_flow import Flow
 from voltprint.simulate.spec import TownSpec
@@ -34,6 +35,7 @@ CAUSES: dict[str, tuple[Kind, Callable[[Site], Planted]]] = {
     "own_minute": (Kind.OFF_GRID, timing.own_minute),
 }
 HIDE_OUTAGES = (Kind.DEAD, Kind.STUCK, Kind.FROZEN_CLOCK)
+NEED_VOLTAGE = (Kind.SPIKE, Kind.ROUNDED, Kind.SCALED)
 COLUMNS = dict.fromkeys(["meter", "channel", "kind", "cause"], "object") | {
     "amount": "float64",
     "first": "datetime64[ns]",
@@ -43,12 +45,18 @@ Row = tuple[Any, ...]
 
 
 def plant_faults(
-    spec: TownSpec, flow: Flow, readings: pd.DataFrame, connections: pd.DataFrame, rng: np.random.Generator
+    spec: TownSpec,
+    flow: Flow,
+    readings: pd.DataFrame,
+    connections: pd.DataFrame,
+    outages: list[Outage],
+    energy_only: list[str],
+    rng: np.random.Generator,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The readings with their faults, and a row for each fault on each channel. A meter that moves is never drawn."""
     rows: list[Row] = []
     spoiled: dict[str, pd.DataFrame] = {}
-    for cause, turn, meter in _choose(spec, connections, rng):
+    for cause, turn, meter in _choose(spec, connections, energy_only, rng):
         kind, plant = CAUSES[cause]
         own = flow.at((flow.points["meter"] == meter).to_numpy())
         site = Site(spec, own, readings[readings["meter"] == meter].copy(), turn, rng)
@@ -58,38 +66,39 @@ def plant_faults(
     if spoiled:
         readings = pd.concat([readings[~readings["meter"].isin(list(spoiled))], *spoiled.values()])
         readings = readings.sort_values(["meter", "channel", "timestamp"], ignore_index=True)
-    rows += _cut_transformers(spec, readings, connections, _table(rows), rng)
+    faults = _table(rows)
+    awake = connections[~connections["meter"].isin(faults.loc[faults["kind"].isin(HIDE_OUTAGES), "meter"])]
+    rows += _read_outages(readings, [*draw_transformer_outages(spec, awake, rng), *outages], awake, faults)
     return readings, _table(rows)
 
 
-def _choose(spec: TownSpec, connections: pd.DataFrame, rng: np.random.Generator) -> Iterator[tuple[str, int, str]]:
+def _choose(
+    spec: TownSpec, connections: pd.DataFrame, energy_only: list[str], rng: np.random.Generator
+) -> Iterator[tuple[str, int, str]]:
     role = "head" if spec.faults.on_heads else "customer"
     free = connections[(connections["role"] == role) & connections["changed_at"].isna()].groupby("meter").size()
     for cause in CAUSES:
         fit = free.index[free == 3] if cause == "swapped_channels" else free.index
+        if CAUSES[cause][0] in NEED_VOLTAGE:
+            fit = fit[~fit.isin(energy_only)]
         chosen = pick_count(rng, list(fit), getattr(spec.faults, cause), f"Faults.{cause}", f"{role} meters")
         free = free.drop(chosen)
         yield from ((cause, turn, meter) for turn, meter in enumerate(chosen))
 
 
-def _cut_transformers(
-    spec: TownSpec, readings: pd.DataFrame, connections: pd.DataFrame, faults: pd.DataFrame, rng: np.random.Generator
+def _read_outages(
+    readings: pd.DataFrame, outages: list[Outage], connections: pd.DataFrame, faults: pd.DataFrame
 ) -> Iterator[Row]:
-    """Zeros on every meter that a transformer feeds when it fails, each by its own clock."""
-    connections = connections[~connections["meter"].isin(faults.loc[faults["kind"].isin(HIDE_OUTAGES), "meter"])]
+    """Zeros on every meter of `connections` that an outage darkens, each by its own clock."""
     ahead_minutes = faults[faults["kind"] == Kind.CLOCK].groupby("meter")["amount"].first()
-    cause, names = "transformer_outages", sorted(set(connections["transformer"]))
-    for name in pick_count(rng, names, spec.faults.transformer_outages, f"Faults.{cause}", "transformers"):
-        spell = values.draw_spell(spec, rng, values.OUTAGE_MINUTES)
-        then = connections["transformer"].mask(
-            connections["changed_at"] > spell.first, connections["transformer_before"]
-        )
-        fed = connections[then == name]
+    for outage in outages:
+        fed = connections[connections["meter"].isin(outage.meters)]
         own = readings[readings["meter"].isin(fed["meter"])]
         ahead = pd.to_timedelta(ahead_minutes.reindex(own["meter"].astype(str), fill_value=0).to_numpy(), "m")
-        dark = own.index[values.during(own.assign(timestamp=own["timestamp"] - ahead), spell)]
+        dark = own.index[values.during(own.assign(timestamp=own["timestamp"] - ahead), outage.spell)]
         values.read_zero(readings, readings.index.isin(dark))
-        yield from (_row(*point, Kind.OUTAGE, cause, spell) for point in zip(fed["meter"], fed["channel"], strict=True))
+        for meter, channel in zip(fed["meter"], fed["channel"], strict=True):
+            yield _row(meter, channel, Kind.OUTAGE, outage.cause, outage.spell)
 
 
 def _table(rows: list[Row]) -> pd.DataFrame:

@@ -12,11 +12,13 @@ class Faults(CheckedSpec):
 
     on_heads: bool = False
 
-    # Values. `transformer_outages` counts transformers, and touches all their meters.
+    # Values. The outages of transformers, LV feeders and laterals count those, and touch all their meters.
     spikes: Count = 0
     small_spikes: Count = 0
     outages: Count = 0
     transformer_outages: Count = 0
+    feeder_outages: Count = 0
+    lateral_outages: Count = 0
     zero_channels: Count = 0
     stuck: Count = 0
     dead: Count = 0
@@ -47,7 +49,11 @@ class Faults(CheckedSpec):
 
     @classmethod
     def everything(cls, count: int = 1, *, on_heads: bool = False, daylight_saving: bool = False) -> Self:
-        """`count` of each fault. Daylight saving is asked for separately, because it needs a suitable start date."""
+        """`count` of each fault in the readings. Outages of feeders and laterals, which alter the load, are left out.
+
+        Daylight saving is asked for separately, because it needs a suitable start date.
+        """
         counts = {field.name: count for field in fields(cls) if field.type == Count}
+        counts["feeder_outages"] = counts["lateral_outages"] = 0
         counts["ignore_daylight_saving"] = count if daylight_saving else 0
         return cls(on_heads=on_heads, daylight_saving=daylight_saving, **counts)
