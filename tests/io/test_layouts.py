@@ -163,7 +163,7 @@ def test_named_columns_come_first():
         (table(voltage=230.0, channel="B"), {}, "B could be the second"),
         (table(voltage=230.0, channel="E1"), {}, "row 0: channel 'E1' is not a phase"),
         (table(U_x=230.0), {}, "missing column 'voltage'.*'U_x'.*--column"),
-        (table(voltage_l1_l2=400.0, p_kw=1.0), {}, "missing column 'voltage'"),
+        (table(U_x=230.0, current=1.0), {}, "missing column 'voltage'"),
         (table(U_x=230.0), {"U_x": "volage"}, "unknown name"),
         (table(voltage=230.0, unit="mV"), {}, "'mV' is not a known unit"),
         (table(type="T", value=20.0), {"T": "ignore"}, "no readings"),

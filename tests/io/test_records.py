@@ -45,7 +45,7 @@ def test_b_is_settled_by_the_other_phases_and_noted_if_they_leave_it_open(others
     ("columns", "cause"),
     [
         ({"phase": ["A", "C", "Y"]}, "row 2: phase 'Y' is among others written A/B/C"),
-        ({"phase": ["AB"]}, "row 0: phase 'AB' is not one or all"),
+        ({"phase": ["AA"]}, "row 0: phase 'AA' is not one, two or all"),
         ({"phase": [1, 1, 3] * 5}, "may count phases"),
         ({"role": ["boss"]}, "role 'boss' is not"),
         ({"multiplier": ["0"]}, "above zero"),

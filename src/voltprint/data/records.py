@@ -1,7 +1,7 @@
 """The utility's records of where each meter is connected."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,17 @@ LV_ROLES = ("customer", "head")
 KEY = ["meter", "channel"]
 FIELDS = ["role", "transformer", "phase", "verified"]
 INSTALLATION = ["multiplier", "voltage_multiplier", "service_point"]
-COLUMNS = [*KEY, *FIELDS, *INSTALLATION, "substation"]
+UPSTREAM = ["mv_feeder", "substation"]
+COLUMNS = [*KEY, *FIELDS, *INSTALLATION, *UPSTREAM]
+PLANE = ["x", "y"]
+UNKNOWN_TRANSFORMER = {**dict.fromkeys(UPSTREAM, ""), "kva": np.nan, "phases": "", **dict.fromkeys(PLANE, np.nan)}
+"""The columns of ``Records.transformers``, and what each holds where nothing is known."""
+SINGLE_PHASE = "1"
+"""The ``phases`` of a single-phase transformer whose phase is not on record."""
+
+
+def _no_rows(index: str, blanks: Mapping[str, object]) -> pd.DataFrame:
+    return pd.DataFrame(blanks, pd.Index([""], dtype=str, name=index))[:0]
 
 
 @dataclass(frozen=True)
@@ -32,8 +42,15 @@ class Records:
     original: pd.DataFrame
     """The user's table with all its columns, as it was."""
     titles: Mapping[str, str]
-    """The column of ``original`` that each of ``KEY`` and ``FIELDS`` came from, if any."""
+    """The column of ``original`` that each of ``COLUMNS`` came from, if any."""
     spelling: Spelling = PLAIN
+    transformers: pd.DataFrame = field(default_factory=lambda: _no_rows("transformer", UNKNOWN_TRANSFORMER))
+    """The columns of ``UNKNOWN_TRANSFORMER``, by name. It may lack a transformer of ``rows``, and may have others.
+
+    ``phases`` is blank, ``SINGLE_PHASE``, a phase, a pair or ABC.
+    """
+    places: pd.DataFrame = field(default_factory=lambda: _no_rows("meter", dict.fromkeys(PLANE, np.nan)))
+    """``x`` and ``y`` by meter, for those that have them, in the same plane and unit as the transformers'."""
 
     @classmethod
     def empty(cls) -> "Records":
@@ -58,35 +75,41 @@ class Records:
         if not names:
             return self
         cells = self.rows[column].map(lambda name: names.get(name, name)).astype(str)
-        return replace(self, rows=self.rows.assign(**{column: cells}))
+        indexed = {"meter": "places", "transformer": "transformers"}[column]
+        table = getattr(self, indexed).rename(index=names)
+        return replace(self, rows=self.rows.assign(**{column: cells}), **{indexed: table[~table.index.duplicated()]})
 
     def take(self, rows: Ints) -> "Records":
         """Some rows, for one part of a run. They cannot be written back."""
-        return replace(self, rows=self.rows.iloc[rows].reset_index(drop=True), original=self.original[:0])
+        return self._with(self.rows.iloc[rows].reset_index(drop=True), self.original[:0])
 
     def without(self, meters: Collection[str]) -> "Records":
         kept = ~self.rows.meter.isin(meters)
-        return replace(self, rows=self.rows[kept], original=self.original[kept.to_numpy()])
+        return self._with(self.rows[kept], self.original[kept.to_numpy()])
+
+    def _with(self, rows: pd.DataFrame, original: pd.DataFrame) -> "Records":
+        own = self.places.index.get_indexer(rows.meter.unique())
+        return replace(self, rows=rows, original=original, places=self.places.iloc[np.sort(own[own >= 0])])
 
     def of(self, channels: pd.DataFrame) -> pd.DataFrame:
         """The ``KEY`` of ``channels`` with each one's record, and whether that record is ``by_channel``."""
         keys = channels[KEY].reset_index(drop=True)
         meters, names = (keys[name].tolist() for name in KEY)
-        place, any_row = self._places
+        place, any_row = self._row_of
         own = np.array([place.get(key, -1) for key in zip(meters, names, strict=True)], int)
         rows = np.where(own >= 0, own, np.array([place.get((meter, ""), -1) for meter in meters], int))
 
-        def cells(field: str, rows: Ints, absent: str) -> pd.Series:
-            return pd.Series(self.table[field].array.take(rows, allow_fill=True, fill_value=absent), dtype=str)
+        def cells(column: str, rows: Ints, absent: str) -> pd.Series:
+            return pd.Series(self.table[column].array.take(rows, allow_fill=True, fill_value=absent), dtype=str)
 
         return keys.assign(
             role=cells("role", np.array([any_row.get(meter, -1) for meter in meters], int), "customer"),
-            **{field: cells(field, rows, "") for field in FIELDS[1:]},
+            **{column: cells(column, rows, "") for column in FIELDS[1:]},
             by_channel=(own >= 0) & (keys.channel != ""),
         )
 
     @cached_property
-    def _places(self) -> tuple[dict[tuple[str, str], int], dict[str, int]]:
+    def _row_of(self) -> tuple[dict[tuple[str, str], int], dict[str, int]]:
         """The row of ``table`` for each ``KEY``, and one for each meter."""
         keys = zip(self.table.meter.tolist(), self.table.channel.tolist(), strict=True)
         place = {key: row for row, key in enumerate(keys)}

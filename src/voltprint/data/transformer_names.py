@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 import pandas as pd
@@ -68,10 +69,7 @@ def _in_series(filler: str, others: set[str]) -> bool:
 
 def respellings(rows: pd.DataFrame) -> dict[str, str]:
     """For each name that is another spelling of a transformer, the one that most of its customers' records use."""
-    alike = defaultdict(list)
-    for name in sorted(set(rows.transformer.unique()) - {""}):
-        alike[_essence(name)].append(name)
-    if not (groups := [names for names in alike.values() if len(names) > 1]):
+    if not (groups := [names for names in _alike(set(rows.transformer.unique()) - {""}).values() if len(names) > 1]):
         return {}
     headed = set(rows[rows.role == "head"].drop_duplicates("meter").transformer)
     customers = Counter(rows[rows.role == "customer"].drop_duplicates(["meter", "transformer"]).transformer)
@@ -82,14 +80,32 @@ def respellings(rows: pd.DataFrame) -> dict[str, str]:
     return usual
 
 
+def as_recorded(names: Iterable[str], recorded: Collection[str]) -> dict[str, str]:
+    """For each of another input's ``names``, the one of the ``recorded`` that it spells, or else itself."""
+    alike = _alike(recorded)
+    return {name: _nearest(name, alike.get(_essence(name), [])) for name in names}
+
+
+def _alike(names: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
+    alike = defaultdict(list)
+    for name in sorted(names):
+        alike[_essence(name)].append(name)
+    return alike
+
+
+def _nearest(name: str, spellings: Collection[str]) -> str:
+    """The only one of the spellings, or the only one that has the name's zeros, or else the name."""
+    nearest = [other for other in spellings if len(spellings) == 1 or _bare(other) == _bare(name)]
+    return nearest[0] if len(nearest) == 1 else name
+
+
 def _apart_by_heads(names: list[str], headed: set[str]) -> list[list[str]]:
     """Spellings with a head each are different transformers. Another goes with the only one that has its zeros."""
     if len(heads := headed.intersection(names)) < 2:
         return [names]
     groups = defaultdict(list)
     for name in names:
-        nearest = [head for head in heads if _bare(head) == _bare(name)]
-        groups[nearest[0] if len(nearest) == 1 else name].append(name)
+        groups[_nearest(name, heads)].append(name)
     return list(groups.values())
 
 

@@ -17,6 +17,10 @@ _SERVICE_POINT = """service_point service_point_id usage_point supply_point mete
     messlokation melo"""
 _CUSTOMER = "id customer customer_id customer_ref customer_no consumer consumer_id account account_no site site_id"
 _PHASE = "phases phase_id phase_code phasing recorded_phase fase fases faza fas vaihe aussenleiter"
+_MV_FEEDER = """mv_feeder_id mv_feeder_name hv_feeder hv_feeder_id hv_feeder_name primary_feeder mv_circuit feeder_id
+    circuit circuit_id feeder_code feeder_no feeder_number feeder_name circuit_name ms_abgang depart_hta linea_mt
+    alimentador"""
+_RATING = "rating rated rated_power rated_capacity capacity size nameplate sn power nennleistung puissance potencia"
 
 COLUMNS: dict[str, tuple[str, ...]] = {
     "meter": (_SERIAL, _METER, _SERVICE_POINT, _CUSTOMER),
@@ -29,6 +33,9 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         """substation_id substation_name secondary_substation station ortsnetzstation trafostation netzstation poste
         subestacion subestacao centro_de_transformacion cabina""",
     ),
+    "mv_feeder": tuple(_MV_FEEDER.split()),
+    "kva": ("mva", *(f"{word}_kva kva_{word} {word}_mva mva_{word} {word}" for word in _RATING.split())),
+    "phases": (f"phase {_PHASE}", "phase_count number_of_phases no_of_phases num_phases n_phases phasen"),
     "phase": (_PHASE,),
     "role": ("meter_role rolle rol ruolo",),
     "channel": ("channel_id meter_channel kanal canal canale voie kanaal",),

@@ -20,7 +20,9 @@ from voltprint.io.model import model_files, read_any_model
 
 def digest(samples: Samples, records: Records, options: object) -> str:
     words = [version("voltprint"), options, *samples.meter, *samples.channel, samples.zone, samples.channel_names]
-    summary = sha256(repr([*words, *samples.values, records.spelling, records.rows.to_numpy().tolist()]).encode())
+    tables = records.rows, records.transformers.reset_index(), records.places.reset_index()
+    cells = [table.to_numpy().tolist() for table in tables]
+    summary = sha256(repr([*words, *samples.values, records.spelling, cells]).encode())
     starts = np.flatnonzero(np.r_[True, samples.channel_of[1:] != samples.channel_of[:-1]])
     places = starts, samples.channel_of[starts], samples.instant_of.astype(np.min_scalar_type(len(samples.instants)))
     for values in (samples.instants, *places, *samples.values.values()):

@@ -1,10 +1,12 @@
-"""Where the records say that each meter is."""
+"""Where the records say that each meter or transformer is."""
 
+from collections.abc import Iterator, Sequence
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 
-from voltprint.data.records import Records
+from voltprint.data.records import PLANE, Records
 from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import rank
 from voltprint.io.cells import blank_if_missing
@@ -15,25 +17,39 @@ AXES = {("longitude", "latitude"): (180, 90), ("x", "y"): (1e9, 1e9)}
 
 def read_locations(records: Records, notes: list[str]) -> pd.DataFrame | None:
     """``meter`` and one pair of ``AXES``, for each meter that has both; None if no meter has."""
-    titles = [str(title) for title in records.original.columns]
+    table = next(coordinates(records.original, records.rows.meter, records.name, notes), None)
+    return None if table is None else table.drop_duplicates("meter", ignore_index=True)
+
+
+def in_one_plane(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Tables with the same pair of ``AXES``, as ``x`` and ``y``. Degrees of longitude shrink to those of latitude."""
+    if "latitude" not in tables[0]:
+        return list(tables)
+    shrink = np.cos(np.radians(pd.concat([table.latitude for table in tables]).mean()))
+    names = dict(zip(("longitude", "latitude"), PLANE, strict=True))
+    return [table.assign(longitude=table.longitude * shrink).rename(columns=names) for table in tables]
+
+
+def coordinates(original: pd.DataFrame, ids: pd.Series, name: str, notes: list[str]) -> Iterator[pd.DataFrame]:
+    """For each pair of ``AXES`` that a user's table fills, the ``ids`` and that pair in the rows that have both."""
+    titles = [str(title) for title in original.columns]
     for axes, limits in AXES.items():
         columns = [_column(titles, axis) for axis in axes]
         if None in columns:
             continue
-        cells = [records.original.iloc[:, column].astype(object).map(_text) for column in columns]
+        cells = [original.iloc[:, column].astype(object).map(_text) for column in columns]
         east, north = map(_numbers, cells)
         # Many systems write 0, 0 for a place that was never surveyed.
         blank = (cells[0] == "") | (cells[1] == "") | ((east == 0) & (north == 0))
         valid = (east.abs() <= limits[0]) & (north.abs() <= limits[1])
-        table = pd.DataFrame({"meter": records.rows.meter.array, axes[0]: east.to_numpy(), axes[1]: north.to_numpy()})
-        if len(wrong := table.meter[(~blank & ~valid).to_numpy()].unique()):
+        table = pd.DataFrame({ids.name: ids.array, axes[0]: east.to_numpy(), axes[1]: north.to_numpy()})
+        if len(wrong := ids[(~blank & ~valid).to_numpy()].unique()):
             notes.append(
-                f"{records.name}: could not use the {' and '.join(axes)} of {counted(len(wrong), 'meter')}: "
+                f"{name}: could not use the {' and '.join(axes)} of {counted(len(wrong), str(ids.name))}: "
                 f"{examples(wrong)}."
             )
         if (usable := (~blank & valid).to_numpy()).any():
-            return table[usable].drop_duplicates("meter", ignore_index=True)
-    return None
+            yield table[usable]
 
 
 def _column(titles: list[str], axis: str) -> int | None:

@@ -16,7 +16,7 @@ from voltprint.io.layouts.assembly import Assembled, assemble
 from voltprint.io.layouts.header import ReadingsLayout
 from voltprint.io.layouts.levels import note_mixed_levels
 from voltprint.io.layouts.period import within_period
-from voltprint.io.layouts.phases import single_phase
+from voltprint.io.layouts.phases import one_kind_of_channel, single_phase
 from voltprint.io.layouts.power import with_power
 from voltprint.io.layouts.rows import join
 from voltprint.io.layouts.stems import stem
@@ -83,7 +83,9 @@ def samples_from(
     parts: Sequence[Assembled], options: ReadingOptions, notes: list[str], *, expect_voltage: bool
 ) -> Samples:
     """What several sources gave, as one."""
-    if expect_voltage and not any("voltage" in part.samples.values for part in parts):
+    if expect_voltage and not any(
+        name.startswith(("voltage", "p_kw")) for part in parts for name in part.samples.values
+    ):
         raise InputError(
             f"{parts[0].samples.name}: missing column 'voltage'; "
             f"found {examples([*parts[0].columns, *parts[0].ignored], 8)}; name it with --column TITLE=voltage"
@@ -118,5 +120,5 @@ def _with_time_column(source: Source) -> Source:
 
 def _finish(parts: Sequence[Assembled], notes: list[str]) -> Samples:
     """One meter's phases, quantities and times may be spread over sources, so these steps come after joining them."""
-    samples = join([part.samples for part in parts])
+    samples = one_kind_of_channel(join([part.samples for part in parts]), notes)
     return with_power(single_phase(samples, np.concatenate([part.by_phase for part in parts]), notes), notes)

@@ -7,13 +7,14 @@ from dataclasses import replace
 import pandas as pd
 
 from voltprint.data.errors import InputError
-from voltprint.data.readings import CHANNELS
-from voltprint.data.records import INSTALLATION, KEY, Records
-from voltprint.data.spelling import THREE_PHASE, Spelling
+from voltprint.data.readings import CHANNELS, LINE_CHANNELS
+from voltprint.data.records import INSTALLATION, KEY, UPSTREAM, Records
+from voltprint.data.spelling import UNNAMED_PHASE, Spelling
 from voltprint.data.transformer_names import fillers, respellings, says_unknown
 from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import plain
 from voltprint.io.cells import Coded, blank_if_missing, refuse, texts
+from voltprint.io.layouts.phases import channel_label
 from voltprint.io.phases import read_phases
 from voltprint.io.sources import Source, load
 from voltprint.io.table import Layout, Table
@@ -21,7 +22,7 @@ from voltprint.io.verified import latest_checks, read_verified
 
 LAYOUT = Layout(
     required=("meter",),
-    optional=("transformer", "substation", "phase", "role", "channel", "verified", *INSTALLATION),
+    optional=("transformer", *UPSTREAM, "phase", "role", "channel", "verified", *INSTALLATION),
     keeps_all=True,
 )
 ROLE_WORDS = {
@@ -33,6 +34,7 @@ ROLE_WORDS = {
     "source": "slack infeed grid feeder_source",
 }
 ROLES = {word: role for role, words in ROLE_WORDS.items() for word in (role, *words.split())}
+CHANNEL_OF = dict(zip(("A", "B", "C", "AB", "BC", "CA"), (*CHANNELS[1:], *LINE_CHANNELS), strict=True))
 RATIO = re.compile(r"([\d.,]+) ?[AV]?(?: ?[/:] ?([\d.,]+) ?[AV]?)?")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -57,7 +59,7 @@ def read_records(
             f"{table.name}: missing column 'transformer' or 'phase'; found {examples(map(str, original), 8)}; "
             "name it with --column TITLE=transformer"
         )
-    (phase, phases), (channel, channels) = read_phases(table, "phase", notes, exact_names), _channels(table, notes)
+    (phase, phases), (channel, channels) = _phases(table, notes, exact_names), _channels(table, notes)
     cells = {
         "meter": texts(table, "meter"),
         "channel": channel,
@@ -68,7 +70,7 @@ def read_records(
         "multiplier": _ratios(table, "multiplier"),
         "voltage_multiplier": _ratios(table, "voltage_multiplier"),
         "service_point": texts(table, "service_point").map(blank_if_missing),
-        "substation": texts(table, "substation").map(blank_if_missing),
+        **{column: place_names(table, column) for column in UPSTREAM},
     }
     rows = pd.DataFrame({name: own.rows() for name, own in cells.items()}, dtype=str)
     filled = (rows != "").any(axis=1)
@@ -78,9 +80,17 @@ def read_records(
     rows = rows.assign(transformer=_known_transformers(table.name, rows, notes, exact_names))
     if not exact_names:
         rows = rows.assign(transformer=_in_one_spelling(table.name, rows, notes))
+    # The readings of a meter with one line channel have a blank channel.
+    lone = rows.channel.isin(LINE_CHANNELS) & (rows.groupby("meter").channel.transform("nunique") == 1)
+    rows = rows.assign(channel=rows.channel.mask(lone, ""))
     rows = rows.assign(verified=latest_checks(rows))
     _check(table, rows[filled].drop_duplicates())
     return Records(table.name, rows, original, titles, Spelling(phases, channels))
+
+
+def place_names(table: Table, column: str) -> Coded:
+    """A column of feeders or substations, blank where the cell says that it is not known."""
+    return texts(table, column).map(lambda text: "" if says_unknown(text) else blank_if_missing(text))
 
 
 def _transformers(table: Table, titles: dict[str, str], notes: list[str]) -> Coded:
@@ -119,10 +129,18 @@ def _in_one_spelling(name: str, rows: pd.DataFrame, notes: list[str]) -> pd.Seri
     return rows.transformer.map(lambda text: usual.get(text, text))
 
 
+def _phases(table: Table, notes: list[str], unnamed: bool) -> tuple[Coded, dict[str, str]]:
+    """A generated name from an earlier result is blank, unless the ``unnamed`` are wanted too."""
+    cells = texts(table, "phase").map(
+        lambda text: text.removeprefix(UNNAMED_PHASE) * (unnamed or not text.startswith(UNNAMED_PHASE))
+    )
+    return read_phases(table, "phase", cells, notes)
+
+
 def _channels(table: Table, notes: list[str]) -> tuple[Coded, dict[str, str]]:
-    cells, words = read_phases(table, "channel", notes)
-    ours = dict(zip(THREE_PHASE, CHANNELS[1:], strict=True))
-    return cells.map(lambda text: ours.get(text, "")), {ours[key]: words[key] for key in ours if key in words}
+    cells, words = read_phases(table, "channel", texts(table, "channel").map(channel_label), notes)
+    names = {channel: words[phase] for phase, channel in CHANNEL_OF.items() if phase in words}
+    return cells.map(lambda phase: CHANNEL_OF.get(phase, "")), names
 
 
 def _roles(table: Table) -> Coded:

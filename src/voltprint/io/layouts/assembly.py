@@ -9,13 +9,12 @@ import numpy as np
 from voltprint.data.arrays import Bools, Floats, Ints, Texts, occurring
 from voltprint.data.errors import InputError
 from voltprint.data.reading_options import ReadingOptions
-from voltprint.data.readings import CHANNELS
 from voltprint.data.samples import Samples
 from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import rank
 from voltprint.io.cells import Coded, refuse, texts
 from voltprint.io.layouts.header import Plan
-from voltprint.io.layouts.phases import channel_cells, spelling
+from voltprint.io.layouts.phases import ALL_CHANNELS, channel_cells, spelling
 from voltprint.io.layouts.preference import preferred
 from voltprint.io.layouts.rows import end_to_end, merge, positions, stack
 from voltprint.io.layouts.strands import Strand, read_strands
@@ -53,7 +52,7 @@ def assemble(
         """Each value's meter and channel, as one number."""
         meter = number[strand.column.meter] if strand.column.meter else meters.codes[strand.rows]
         own = channel[strand.measure.phase] if strand.measure.phase else channels[strand.rows]
-        return np.broadcast_to(meter * len(CHANNELS) + own, len(strand.values))
+        return np.broadcast_to(meter * len(ALL_CHANNELS) + own, len(strand.values))
 
     strands = preferred(strands, pairs, table.name, notes)
     blocks: dict[object, list[Strand]] = defaultdict(list)
@@ -81,12 +80,12 @@ def assemble(
     instants = np.unique(microseconds[occurring(code, len(microseconds))])
 
     # A channel whose rows are all blank stays listed, to be reported as having no data.
-    listed = np.flatnonzero(occurring(pair, len(meters.values) * len(CHANNELS)))
-    listed = listed[meters.values[listed // len(CHANNELS)] != ""]
+    listed = np.flatnonzero(occurring(pair, len(meters.values) * len(ALL_CHANNELS)))
+    listed = listed[meters.values[listed // len(ALL_CHANNELS)] != ""]
     samples = Samples(
         name=table.name,
-        meter=meters.values[listed // len(CHANNELS)],
-        channel=np.array(CHANNELS, object)[listed % len(CHANNELS)],
+        meter=meters.values[listed // len(ALL_CHANNELS)],
+        channel=np.array(ALL_CHANNELS, object)[listed % len(ALL_CHANNELS)],
         instants=instants,
         zone=common_zone([own.zone for own in stamps.values()]),
         channel_of=positions(listed, np.arange(listed[-1] + 1)).take(pair[rows]),
@@ -120,10 +119,12 @@ def _values(block: list[Strand]) -> dict[str, Floats]:
 
 def _note_blank_voltages(name: str, strands: list[Strand], meters: Coded, notes: list[str]) -> None:
     voltages = [strand for strand in strands if strand.measure.quantity == "voltage"]
-    if len(voltages) == 1 and (
-        blank := int(np.count_nonzero(np.isnan(voltages[0].values) & ~meters.where(not_)[voltages[0].rows]))
-    ):
-        notes.append(f"{name}: the voltage is blank in {counted(blank, 'row')}.")
+    if len(voltages) != 1 or not (blank := np.isnan(voltages[0].values)).any():
+        return
+    meter = meters.codes[voltages[0].rows]
+    reporting = occurring(meter[~blank], len(meters.values))
+    if count := int(np.count_nonzero(reporting[meter[blank]])):
+        notes.append(f"{name}: the voltage is blank in {counted(count, 'row')}.")
 
 
 def _meters(table: Table, plan: Plan, stem: str, notes: list[str]) -> Coded:

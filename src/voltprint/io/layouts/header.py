@@ -176,7 +176,7 @@ def _meter_columns(titles: dict[int, str]) -> list[Column]:
     count = Counter(meter for meter, _ in split.values())
     return [
         Column(position, words, meter)
-        if all_stated or (count[meter] > 1 and re.fullmatch("[Ll][123]", words))
+        if all_stated or (count[meter] > 1 and re.fullmatch(r"(L[123][\W_]*){1,2}", words, re.IGNORECASE))
         else Column(position, "", titles[position])
         for position, (meter, words) in split.items()
     ]
@@ -185,7 +185,7 @@ def _meter_columns(titles: dict[int, str]) -> list[Column]:
 def _id_and_words(title: str) -> tuple[str, str]:
     for gap in re.finditer(r"(?<=[^\W_])[\W_]+", title):
         words = title[gap.end() :]
-        starts_as_id = re.match(r"\d(?![\d.:-])|[A-Ca-c][\W_]", words)
+        starts_as_id = re.match(r"\d(?![\d.:-])|([A-C]|[A-CR-TWY]{2})[\W_]", words, re.IGNORECASE)
         if not starts_as_id and (one := measure(words)) and (one.quantity or one.phase.startswith("L")):
             return title[: gap.start()], words
     return title, ""

@@ -3,19 +3,27 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import permutations
 
+from voltprint.data.spelling import joined
 from voltprint.io import aliases
 from voltprint.io.aliases import UNIT_WORDS, UNITS, plain
 
 PHASES = {label.lower() for labels in aliases.PHASE_SETS for label in labels}
+TERMINALS = {joined(pair): pair for labels in aliases.PHASE_SETS for pair in permutations(labels, 2)}
+"""For each label of a channel between two terminals, those of the terminals."""
 MEANINGS = {
     kind: {word: meaning for meaning, words in meanings.items() for word in words.split()}
     for kind, meanings in aliases.WORDS.items()
 }
-KNOWN = {*PHASES, *UNIT_WORDS, *(word for words in MEANINGS.values() for word in words)}
+KNOWN = {*PHASES, *TERMINALS, *UNIT_WORDS, *(word for words in MEANINGS.values() for word in words)}
 OBIS = re.compile(r"(?<![\d.])(?:1[-.]\d[:.])?(\d{1,2})\.(\d{1,2})\.0(?:[.*]255)?(?![\d.])")
 SIGNED = re.compile(r"(?<![^\W_])(?:([APQR])([+-])|([+-])([APQR]))(?![^\W_])")
 WORD_AND_PHASE = re.compile(r"(.*?)(l[123]|[123abcrstyw])n?")
+VOLTAGE_WORDS = ("v", "kv", *aliases.WORDS["quantity"]["voltage"].split())
+TWO_TERMINALS = re.compile(
+    rf"(?<=_)({'|'.join(VOLTAGE_WORDS)}|)(?:l([123])([123])|(l?[123]|[abcrstyw])(?:_|_to_|)(l?[123]|[abcrstyw]))(?=_)"
+)
 NAMES = {
     "p": "active power",
     "q": "reactive power",
@@ -33,7 +41,7 @@ class Measure:
 
     quantity: str = ""
     phase: str = ""
-    """In the title's spelling."""
+    """In the title's spelling; one of ``TERMINALS`` if it is between two."""
     flow: str = ""
     statistic: str = ""
     form: str = ""
@@ -100,7 +108,7 @@ def measure(title: str, *, lettered: bool = False) -> Measure | None:
     quantities = stated["quantity"]
     if quantities & {"q", "s"}:  # as in "reactive power"
         quantities -= {"p"}
-    phases = [word for word in words if word in PHASES]
+    phases = [word for word in words if word in PHASES or word in TERMINALS]
     units = {UNIT_WORDS[word] for word in words if word in UNIT_WORDS and word not in PHASES}
     for letter, quantity in (("a", "current"), ("w", "p")):
         could_be_unit = letter in phases and not units and quantities <= {quantity}
@@ -137,7 +145,7 @@ def _words(title: str) -> list[str] | None:
     text = f"_{plain(re.sub('(?<=[a-z]{2})(?=[A-Z])', ' ', SIGNED.sub(_signed, title)))}_"
     for phrase, word in aliases.PHRASES.items():
         text = text.replace(f"_{phrase}_", f"_{word}_")
-    words = [word for word in text.split("_") if word]
+    words = [word for word in TWO_TERMINALS.sub(_pair, text).split("_") if word]
     powerless = not any(MEANINGS["quantity"].get(word) in ("p", "s") or word in MEANINGS["flow"] for word in words)
     return [part for word in words for part in (("v", "a") if word == "va" and powerless else _split(word))]
 
@@ -149,13 +157,19 @@ def _signed(match: re.Match[str]) -> str:
     return f" {quantity} {'import' if sign == '+' else 'export'} "
 
 
+def _pair(match: re.Match[str]) -> str:
+    """Two terminals as their label. Other than as in ``L1-L2`` they may be anything, so only a voltage has them."""
+    terminals = (f"L{match[2]}", f"L{match[3]}") if match[2] else (match[4].upper(), match[5].upper())
+    label = joined(terminals)
+    of_voltage = match[1] or any(word in VOLTAGE_WORDS for word in match.string.split("_"))
+    is_id = label.isdecimal() and match.start() == 1 and not match[1]
+    if label in TERMINALS and (label.startswith("L") or (of_voltage and not is_id)):
+        return f"{match[1]}_{label}"
+    return match[0]
+
+
 def _split(word: str) -> tuple[str, ...]:
     """A word with a phase run on to it, as in ``ul1`` and ``van``, as two."""
-    if (
-        word not in KNOWN
-        and word != "vab"
-        and (match := WORD_AND_PHASE.fullmatch(word))
-        and (match[1] in KNOWN or match[2][0] == "l")
-    ):
+    if word not in KNOWN and (match := WORD_AND_PHASE.fullmatch(word)) and (match[1] in KNOWN or match[2][0] == "l"):
         return tuple(filter(None, (match[1], match[2], "phase")))
     return (word,)

@@ -60,13 +60,15 @@ def _net(samples: Samples, quantity: str, notes: list[str]) -> Floats | None:
 
 
 def _share_totals(samples: Samples, notes: list[str]) -> Samples:
-    """Give to its phases what a meter with a voltage for each phase reports only as a whole."""
+    """Give to its phases what a meter reports only as a whole. They are those with a voltage, if it has any."""
     whole = samples.channel == ""
     if not (whole & (per_meter(samples, ~whole) > 0)).any():
         return samples
     volts = having(samples, ~np.isnan(samples.values["voltage"]))
-    totals = whole & ~volts & (per_meter(samples, volts) > 0)
-    phases = volts & (per_meter(samples, totals) > 0)
+    loaded = having(samples, np.any([~np.isnan(values) for values in samples.values.values()], axis=0))
+    phases = np.where(per_meter(samples, volts) > 0, volts, loaded & ~whole)
+    totals = whole & ~volts & (per_meter(samples, phases) > 0)
+    phases &= per_meter(samples, totals) > 0
     if not totals.any():
         return samples
     source, target = np.flatnonzero(totals[samples.channel_of]), np.flatnonzero(phases[samples.channel_of])

@@ -46,7 +46,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.meter for part in parts]), np.concatenate([part.channel for part in parts])
     )
     numbers = np.split(number, np.cumsum([len(part.meter) for part in parts[:-1]]))
-    spellings = [part.channel_names for part in parts if part.channel_names]
+    spellings = sorted({spelt for part in parts for spelt in part.channel_names.items()})
     joined = Samples(
         name=f"{parts[0].name} and {counted(len(parts) - 1, 'other source')}",
         meter=meter,
@@ -56,7 +56,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         channel_of=np.concatenate([own.take(part.channel_of) for part, own in zip(parts, numbers, strict=True)]),
         instant_of=np.concatenate([_among(instants, part) for part in parts]),
         values=stack([part.values for part in parts]),
-        channel_names=spellings[0] if spellings and all(one == spellings[0] for one in spellings) else {},
+        channel_names=dict(spellings) if len(dict(spellings)) == len(spellings) else {},
     )
     return merge(joined) if len({frozenset(part.values) for part in parts}) > 1 else joined
 
