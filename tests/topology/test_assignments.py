@@ -6,7 +6,6 @@ from voltprint import InputError
 from voltprint.data.readings import Readings
 from voltprint.data.roster import roster
 from voltprint.io.records import read_records
-from voltprint.model.supply import Supplies
 from voltprint.topology.assignments import Names, answers, assignments, known_from, published
 from voltprint.topology.inference import Sureness
 
@@ -16,15 +15,17 @@ def channels_of(keys, records):
     voltage = np.random.default_rng(0).normal(230, 1, (len(keys), 20)).astype("float32")
     readings = Readings(pd.date_range("2025-01-01", periods=20, freq="h"), meter, channel, voltage)
     table = pd.DataFrame(records, columns=["meter", "role", "transformer", "phase"])
-    return roster(readings, "readings", read_records(table, []), [], [])
+    booked = read_records(table, [])
+    channels = roster(readings, "readings", booked, [], [])
+    return channels, *known_from(channels, readings.take(channels.row.to_numpy()), booked)
 
 
 def first_row(record, channel="", sure=(0.99, 0.99), lettered=True, transformer=0, taken=()):
     """The first meter's row, when the answer is phase A of T1 or of the given transformer."""
-    channels = channels_of([("a", channel), ("b", "")], [("a", "", *record), ("b", "", "T1", "A")])
-    supplies = Supplies(np.array([transformer, 0]), np.zeros(2, int))
+    channels, _, names = channels_of([("a", channel), ("b", "")], [("a", "", *record), ("b", "", "T1", "A")])
+    numbers = np.array([transformer, 0])
     sureness = Sureness(*(np.full(2, value) for value in (*sure, min(sure), lettered)))
-    found = answers(channels, Names(channels, supplies.transformer, taken), supplies, sureness)
+    found = answers(channels, Names(names, numbers, taken), numbers, np.array(["A", "A"], object), sureness)
     return assignments(channels, found.assign(evidence="")).iloc[0]
 
 
@@ -71,7 +72,7 @@ def test_a_generated_name_avoids_real_ones():
 def test_heads_define_phases_and_other_roles_are_left_out():
     keys = [("a", ""), ("h", "L1"), ("h", "L2"), ("h", "L3"), ("pole", "L1"), ("s", "")]
     records = [("h", "head", "T1", "ABC"), ("pole", "head", "T2", "C"), ("s", "source", "", "")]
-    known = known_from(channels_of(keys, records))
+    _, known, _ = channels_of(keys, records)
     assert known.head.tolist() == [False, True, True, True, True]
     assert known.transformer.tolist() == [-1, 0, 0, 0, 1]
     assert known.phase.tolist() == [-1, 0, 1, 2, 2]

@@ -16,6 +16,7 @@ def identify(
     readings: reading.Readings,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
     meters: reading.Records = None,
+    transformer_records: reading.TransformerRecords = None,
     method: Annotated[Method, typer.Option(help="The default, or DCTC or one of its baselines.")] = "auto",
     transformers: Annotated[
         int | None, typer.Option(metavar="K", help="How many transformers a method other than auto looks for.")
@@ -37,7 +38,9 @@ def identify(
     from voltprint.io.folder import check_folder
     from voltprint.results.identification import FILES
 
-    check_folder(out, FILES, [*readings, meters] if meters else readings)  # before the long work
+    check_folder(out, FILES, filter(None, [*readings, meters, transformer_records]))  # before the long work
     options: dict[str, Any] = {"method": method, "transformers": transformers, "scheduler": scheduler}
-    options |= reading.keywords(timezone, start, end, columns, date_order)
+    options |= reading.keywords(timezone, start, end, columns, date_order) | {
+        "transformer_records": transformer_records
+    }
     run_and_save(partial(voltprint.identify, readings, meters, **options), out, summarise)

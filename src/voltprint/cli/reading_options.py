@@ -9,6 +9,9 @@ from voltprint.data.errors import InputError
 from voltprint.data.reading_options import DateOrder
 
 Records = Annotated[Path | None, typer.Option(metavar="FILE", help="The records: meter, role, transformer, phase.")]
+TransformerRecords = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Each transformer's MV feeder, kVA, phases and coordinates.")
+]
 Readings = Annotated[
     list[Path], typer.Argument(help="Files or folders of readings: CSV, Excel or Parquet, long or wide.")
 ]

@@ -15,6 +15,7 @@ def reconstruct(
     readings: reading.Readings,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
     meters: reading.Records = None,
+    transformer_records: reading.TransformerRecords = None,
     timezone: reading.Timezone = None,
     start: reading.Start = None,
     end: reading.End = None,
@@ -32,8 +33,8 @@ def reconstruct(
     from voltprint.io.folder import check_folder
     from voltprint.results.reconstruction import FILES
 
-    check_folder(out, FILES, [*readings, meters] if meters else readings)  # before the long work
-    options = reading.keywords(timezone, start, end, columns, date_order)
+    check_folder(out, FILES, filter(None, [*readings, meters, transformer_records]))  # before the long work
+    options = reading.keywords(timezone, start, end, columns, date_order) | {"transformer_records": transformer_records}
     run_and_save(
         partial(voltprint.reconstruct, readings, meters, scheduler=scheduler, **options), out, summarise_cables
     )

@@ -22,6 +22,7 @@ def identify(
     readings: Sources,
     meters: Source | None = None,
     *,
+    transformer_records: Source | None = None,
     method: Method = "auto",
     transformers: int | None = None,
     settings: "DCTCSettings | None" = None,
@@ -39,8 +40,10 @@ def identify(
     ``timezone``, ``start``, ``end``, ``columns`` and ``date_order`` say how to read the inputs, as for ``inspect``.
 
     Args:
-        readings: Files, folders of them, or frames, with each meter's voltage over time.
+        readings: Files, folders of them, or frames, with each meter's voltage, or else its energy, over time.
         meters: The records, with ``meter``, ``transformer`` and, where known, ``phase`` and ``role``.
+        transformer_records: A table with ``transformer`` and any of ``mv_feeder``, ``substation``, ``kva``, ``phases``
+            and coordinates.
         method: ``auto``, or ``dctc`` or one of its baselines.
         transformers: How many transformers a method other than ``auto`` looks for. By default, as many as recorded.
         settings: The network and its training, for a method other than ``auto``.
@@ -55,7 +58,7 @@ def identify(
     _check_options(method, transformers, settings)
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
     job = Job(Choice(method, transformers, settings))
-    return Identification(**run(readings, meters, job, intake, Placement(scheduler, work)))
+    return Identification(**run(readings, meters, transformer_records, job, intake, Placement(scheduler, work)))
 
 
 def _check_options(method: Method, transformers: int | None, settings: "DCTCSettings | None") -> None:

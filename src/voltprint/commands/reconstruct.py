@@ -17,6 +17,7 @@ def reconstruct(
     readings: Sources,
     meters: Source | None = None,
     *,
+    transformer_records: Source | None = None,
     timezone: str | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
@@ -34,4 +35,5 @@ def reconstruct(
         InputError: The input or an option cannot be used.
     """
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
-    return Reconstruction(**run(readings, meters, Job(Choice(), cables=True), intake, Placement(scheduler, work)))
+    job = Job(Choice(), cables=True)
+    return Reconstruction(**run(readings, meters, transformer_records, job, intake, Placement(scheduler, work)))

@@ -17,10 +17,12 @@ from voltprint.data.outcome import Outcome
 from voltprint.data.records import Records
 from voltprint.fleet import splitting
 from voltprint.io.locations import read_locations
-from voltprint.io.sources import Source, size_on_disk
+from voltprint.io.sources import Source, label, size_on_disk
+from voltprint.io.transformer_records import with_transformer_records
 from voltprint.model.supply import PHASES
 from voltprint.topology.assignments import published
 from voltprint.topology.corrections import corrected_records
+from voltprint.topology.transformer_table import transformer_table
 
 MOST_BYTES = 40 << 20
 """Files larger than this together are read by the workers."""
@@ -34,19 +36,24 @@ class Placement:
     work: str | os.PathLike[str] | None = None
 
 
-def run(readings: Sources, meters: Source | None, job: Job, intake: Intake, place: Placement) -> dict[str, Any]:
+def run(
+    readings: Sources, meters: Source | None, transformers: Source | None, job: Job, intake: Intake, place: Placement
+) -> dict[str, Any]:
     """The fields of an ``Identification``, and for the cables those of a ``Reconstruction``."""
     started = perf_counter()
-    intake.find(readings, [meters])
-    outcome, records, parts = _outcome(intake.records(meters), job, intake, place)
+    intake.find(readings, [meters, transformers])
+    records = with_transformer_records(intake.records(meters), transformers, intake.notes, intake.options.columns)
+    outcome, records, parts = _outcome(records, job, intake, place)
     spelling = records.spelling.with_channels(outcome.channel_names)
     notes = [*outcome.notes] if parts["count"] == 1 else [*intake.notes, *outcome.notes]
     locations = read_locations(records, notes)
-    tables = outcome.tables | {"assignments": published(outcome.tables["assignments"])}
+    units = transformer_table(outcome.tables["transformers"], records)
+    tables = outcome.tables | {"assignments": published(outcome.tables["assignments"]), "transformers": units}
     details = {
         "command": "reconstruct" if job.cables else "identify",
         "options": {**asdict(job.choice), **intake.given},
-        "inputs": {"readings": intake.labels, "meters": None if meters is None else records.name},
+        "inputs": {"readings": intake.labels, "meters": None if meters is None else records.name}
+        | ({} if transformers is None else {"transformer_records": label(transformers, "transformer records")}),
         "period": outcome.period,
         "parts": parts,
         "seconds": {"total": round(perf_counter() - started, 3)},
@@ -54,7 +61,7 @@ def run(readings: Sources, meters: Source | None, job: Job, intake: Intake, plac
     return {
         **{name: spelling.table(table) for name, table in tables.items()},
         **({"model": outcome.model} if job.cables else {}),
-        "corrected_records": corrected_records(records, outcome.tables["assignments"], spelling),
+        "corrected_records": corrected_records(records, outcome.tables["assignments"], units, spelling),
         "locations": locations,
         "notes": notes,
         "run": details,

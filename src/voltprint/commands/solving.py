@@ -26,12 +26,12 @@ def solve(samples: Samples, records: Records, job: Job, intake: Intake) -> Outco
     """The samples and records must have been matched."""
     spelling, grid = spelling_of(samples, records), cleaned(intake.grid(samples), records, intake)
     channels = enrol(grid, samples.name, records, intake)
-    taken = {*records.table.transformer, *channels.meter}
-    found = find(grid, channels, job.choice, taken, intake.progress, spelling, job.part)
+    found = find(grid, channels, records, job.choice, intake.progress, spelling, job.part)
     tables = {
         "assignments": found.assignments,
         "changes": found.changes,
         "field_checks": found.field_checks,
+        "transformers": found.transformers,
         "quality": fault_table([*intake.faults, *found.faults]),
         "pictures": capped(pictures(grid, found), PART_SHARE if job.part else 1),
     }

@@ -9,7 +9,9 @@ from voltprint.data.roster import roster
 from voltprint.data.samples import Samples
 from voltprint.data.spelling import Spelling
 from voltprint.data.succession import join_replaced
+from voltprint.data.wording import counted, examples
 from voltprint.quality.cleaning import clean
+from voltprint.quality.wiring import join_legs
 
 
 def spelling_of(samples: Samples, records: Records) -> Spelling:
@@ -19,8 +21,14 @@ def spelling_of(samples: Samples, records: Records) -> Spelling:
 def cleaned(grid: Readings, records: Records, intake: Intake) -> Readings:
     """The LV channels mended, and the others blank."""
     intake.progress("Checking the readings", 0)
-    on_lv = records.of(grid.keys).role.isin(LV_ROLES)
-    grid, mended = clean(grid, on_lv.to_numpy())
+    booked = records.of(grid.keys)
+    grid, joined = join_legs(grid, booked.phase.to_numpy(object))
+    if len(joined):
+        booked = records.of(grid.keys)
+        intake.notes.append(
+            f"Added up the two legs of {counted(len(joined), 'split-phase meter')}: {examples(joined)}."
+        )
+    grid, mended = clean(grid, booked.role.isin(LV_ROLES).to_numpy(), booked.phase.to_numpy(object))
     intake.faults += mended
     return grid
 

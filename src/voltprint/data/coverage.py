@@ -12,6 +12,31 @@ NO_OVERLAP = "Its readings do not overlap in time with any other meter's, so its
 
 def why_unusable(readings: Readings, head: Bools, name: str) -> Texts:
     """For each channel, a sentence on why it cannot be used, or a blank. Refuses readings that allow no comparison."""
+    voiceless = np.isnan(readings.voltage).all(axis=1)
+    if readings.p_kw is None or not voiceless.any():
+        return _why_no_voltage(readings, head, name)
+    read = tally(~np.isnan(readings.p_kw), 1) >= FEWEST_READINGS
+    varying = read & (np.fmax.reduce(readings.p_kw, axis=1) > np.fmin.reduce(readings.p_kw, axis=1))
+    if not (varying & head).any():
+        if voiceless[~head].all():
+            raise InputError(
+                f"{name}: no customer has a voltage, and energy alone needs the energy of meters with the role head; "
+                "if a column holds the voltage, name it with --column TITLE=voltage"
+            )
+        reason = _why_no_voltage(readings, head, name)
+        return np.where(voiceless & varying, "It has no voltage, and no head has energy to compare with.", reason)
+    reason = np.where(
+        np.where(head, varying, read), "", f"Fewer than {FEWEST_READINGS} readings of voltage or of a varying power."
+    )
+    try:
+        return np.where(voiceless, reason, _why_no_voltage(readings, head, name)).astype(object)
+    except InputError:
+        if not (voiceless & varying & ~head).any():
+            raise
+        return reason.astype(object)
+
+
+def _why_no_voltage(readings: Readings, head: Bools, name: str) -> Texts:
     live = readings.voltage > 0
     reason = np.full(len(live), "", object)
     voltage = np.where(live, readings.voltage, np.nan)

@@ -15,6 +15,7 @@ class Kind(StrEnum):
     DEAD = "dead"
     FROZEN_CLOCK = "frozen clock"
     UNRELATED = "unrelated to other meters"
+    UNKNOWN_SUPPLY = "unknown supply"
     MISPLACED_HEAD = "head on another transformer"
     ROTATED_HEAD = "head wired in another order"
     SWAPPED = "channels swapped"

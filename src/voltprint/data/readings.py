@@ -1,7 +1,8 @@
 """Meter readings on a regular time grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from voltprint.data.arrays import Bools, Floats, Ints, Texts
@@ -27,6 +28,10 @@ class Readings:
     """Active power, consumption positive, shaped like ``voltage``."""
     q_kvar: Floats | None = None
     """Reactive power, consumption positive, shaped like ``voltage``."""
+    outage: Bools | None = None
+    """The readings that showed a power cut, shaped like ``voltage``. Cleaning finds this and the next."""
+    line_to_line: Bools | None = None
+    """Whether each channel reads between two phases, on a network where others read to neutral."""
 
     @property
     def keys(self) -> pd.DataFrame:
@@ -35,5 +40,5 @@ class Readings:
 
     def take(self, rows: Ints | Bools) -> "Readings":
         """The chosen channels, on the same grid."""
-        p_kw, q_kvar = (None if power is None else power[rows] for power in (self.p_kw, self.q_kvar))
-        return Readings(self.times, self.meter[rows], self.channel[rows], self.voltage[rows], p_kw, q_kvar)
+        arrays = {name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **arrays)

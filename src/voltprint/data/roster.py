@@ -1,19 +1,21 @@
 """Match the channels in the readings with the records."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from voltprint.data.arrays import Bools
 from voltprint.data.coverage import NO_OVERLAP, why_unusable
 from voltprint.data.errors import InputError
 from voltprint.data.faults import Fault, Kind
-from voltprint.data.readings import CHANNELS, Readings
-from voltprint.data.records import KEY, LV_ROLES, Records
+from voltprint.data.readings import CHANNELS, LINE_CHANNELS, Readings
+from voltprint.data.records import FIELDS, KEY, LV_ROLES, Records
 from voltprint.data.spelling import THREE_PHASE
 from voltprint.data.wording import counted, examples
 
-HEAD_PHASES = dict(zip(CHANNELS[1:], THREE_PHASE, strict=True))
+HEAD_PHASES = dict(zip((*CHANNELS[1:], *LINE_CHANNELS), (*THREE_PHASE, "AB", "BC", "CA"), strict=True))
 
 
 def roster(
@@ -31,12 +33,17 @@ def roster(
     the meter whose row carries on this ``replaced`` one's series, or a blank.
     A fatal fault is such a reason, and ``faults`` gains one for each other unusable channel.
     """
+    records = _by_meter_where_read_so(records, readings)
     read = records.of(readings.keys)
     _note_unmatched(set(readings.meter), records, notes)
     read = read.assign(row=np.arange(len(read)))[read.role.isin(LV_ROLES)]
     if not (read.role == "customer").any():
         raise InputError(f"{records.name}: none of the meters in the readings has the role 'customer'")
     read["unusable"] = why_unusable(readings.take(read.row.to_numpy()), (read.role == "head").to_numpy(), name)
+    # A channel whose voltage was found faulty is not used for its energy either.
+    fatal = {(fault.meter, fault.channel): fault.action for fault in faults if fault.fatal}
+    keys = zip(read.meter.tolist(), read.channel.tolist(), strict=True)
+    read["unusable"] = list(map(fatal.get, keys, read.unusable.tolist()))
     unread = records.of(unread_channels(read, records)).assign(row=-1, unusable="Not in the readings.")
     channels = pd.concat([read, unread] if len(unread) else [read]).sort_values(KEY, ignore_index=True)
     channels["continued_by"] = channels.meter.map(lambda meter: (replaced or {}).get(meter, ""))
@@ -46,11 +53,8 @@ def roster(
         )
         channels["continued_by"] = channels.continued_by.where(heirs >= 0, "")
         channels["unusable"] = channels.unusable.where(heirs < 0, channels.unusable.to_numpy()[heirs])
-    fatal = {(fault.meter, fault.channel): fault.action for fault in faults if fault.fatal}
     for row in channels[channels.unusable != ""].itertuples():
-        if (row.meter, row.channel) in fatal:
-            channels.loc[row.Index, "unusable"] = fatal[row.meter, row.channel]
-        else:
+        if (row.meter, row.channel) not in fatal:
             kind = Kind.UNRELATED if row.unusable == NO_OVERLAP else Kind.NO_READINGS
             faults.append(Fault(row.meter, row.channel, kind, None, None, 0, row.unusable, fatal=True))
     idle_heads = channels.meter[(channels.role == "head") & (channels.unusable != "")]
@@ -58,7 +62,26 @@ def roster(
         notes.append(
             f"No usable readings on {counted(len(idle_heads), 'head channel')}: {examples(idle_heads.unique())}."
         )
-    return channels.assign(own_phase=_own_phase(channels, records.name))
+    powered = np.append(
+        np.zeros(len(readings.meter), bool) if readings.p_kw is None else ~np.isnan(readings.p_kw).all(axis=1), False
+    )
+    return channels.assign(own_phase=_own_phase(channels, powered[channels.row], records.name))
+
+
+def _by_meter_where_read_so(records: Records, readings: Readings) -> Records:
+    """The records with one row for a split-phase meter that has one for each leg, as its legs are read as one."""
+    rows = records.rows
+    if (rows.channel == "").all():
+        return records
+    legs = rows.meter.isin(readings.meter[readings.channel == ""]) & ~rows.meter.isin(
+        readings.meter[readings.channel != ""]
+    )
+    legs &= (rows.channel != "") & (rows.groupby("meter").channel.transform("nunique") == 2)
+    agreed = {
+        field: rows[field].mask(legs & (rows.groupby("meter")[field].transform("nunique") > 1), "")
+        for field in FIELDS[1:]
+    }
+    return replace(records, rows=rows.assign(channel=rows.channel.mask(legs, ""), **agreed))
 
 
 def _note_unmatched(read: set[str], records: Records, notes: list[str]) -> None:
@@ -89,13 +112,14 @@ def unread_channels(read: pd.DataFrame, records: Records) -> pd.DataFrame:
     return pd.DataFrame(sorted(keys - seen), columns=KEY, dtype=str)
 
 
-def _own_phase(channels: pd.DataFrame, name: str) -> pd.Series:
+def _own_phase(channels: pd.DataFrame, powered: Bools, name: str) -> pd.Series:
+    """A head with no channel and no phase is a total, which is of use only for its power."""
     usable, head = channels.unusable == "", channels.role == "head"
     alone = usable.groupby(channels.meter).transform("sum") <= 1
     phase = channels.phase.where((channels.phase != THREE_PHASE) & (alone | channels.by_channel), "")
     by_terminal = head & ((phase == "") | channels.meter.duplicated(keep=False) & ~channels.by_channel)
     phase = phase.mask(by_terminal, channels.channel.map(lambda channel: HEAD_PHASES.get(channel, "")))
-    if len(unnamed := channels.meter[head & usable & (phase == "")]):
+    if len(unnamed := channels.meter[head & usable & (phase == "") & ~powered]):
         raise InputError(
             f"{name}: head meter {examples(unnamed)} has readings without a channel, so its phase must be A, B or C"
         )

@@ -24,7 +24,7 @@ class Supplies:
     transformer: Ints
     """Recorded transformers are numbered from 0. A higher number is a transformer that no record names."""
     phase: Ints
-    """An index into ``PHASES``."""
+    """An index into ``PHASES``. A supply between two phases is the phase that it lacks, so relettering treats both alike."""
 
     def __len__(self) -> int:
         return len(self.phase)
@@ -44,6 +44,10 @@ class Supplies:
         """With the other's transformer or phase wherever this one's is ``UNKNOWN``."""
         transformer = np.where(self.transformer == UNKNOWN, other.transformer, self.transformer)
         return Supplies(transformer, np.where(self.phase == UNKNOWN, other.phase, self.phase))
+
+    def beside_neutral(self, line_to_line: Bools) -> "Supplies":
+        """With the known phases of these rows as indices into ``CONNECTIONS``, so that they differ from the rest."""
+        return Supplies(self.transformer, self.phase + len(PHASES) * (line_to_line & (self.phase != UNKNOWN)))
 
     def commonest(self, group: Ints) -> "Supplies":
         """For each group of rows, the transformer and the phase that most of them state, if any does."""

@@ -70,10 +70,10 @@ def _shift(ledger: Ledger, rows: Ints, steps: int, span: slice) -> None:
     for row in rows[~np.isnan(ledger.voltage[rows][:, span]).all(axis=1)]:
         when = np.isin(np.arange(count), source) & ~np.isnan(ledger.voltage[row])
         ledger.note(row, Kind.CLOCK, action, None if len(source) == count else when)
-        for values in (readings.voltage, readings.p_kw, readings.q_kvar):
+        for values in (readings.voltage, readings.p_kw, readings.q_kvar, ledger.outage):
             if values is not None:
                 moved = values[row, source[inside]]
-                values[row, span] = np.nan
+                values[row, span] = False if values is ledger.outage else np.nan
                 values[row, source[inside] + steps] = moved
 
 

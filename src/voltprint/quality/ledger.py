@@ -11,8 +11,9 @@ from voltprint.data.readings import Readings
 
 class Ledger:
     def __init__(self, readings: Readings) -> None:
-        p_kw, q_kvar = (None if power is None else power.copy() for power in (readings.p_kw, readings.q_kvar))
-        self.readings = replace(readings, voltage=readings.voltage.copy(), p_kw=p_kw, q_kvar=q_kvar)
+        """The `readings` are changed in place."""
+        self.outage = np.zeros(readings.voltage.shape, bool)
+        self.readings = replace(readings, outage=self.outage)
         self.voltage = self.readings.voltage
         self.faults: list[Fault] = []
 
@@ -34,6 +35,13 @@ class Ledger:
         for row in np.flatnonzero(wrong.any(axis=1)):
             self.note(row, kind, "Left those readings out.", wrong[row])
         self.voltage[wrong] = np.nan
+
+    def rescale(self, wrong: Bools, name: str, factor: float) -> None:
+        """Divide these channels' voltages by a factor, which is called `name` or is one over that."""
+        for row in np.flatnonzero(wrong):
+            self.voltage[row] /= factor
+            verb = "Divided" if factor > 1 else "Multiplied"
+            self.note(row, Kind.SCALED, f"{verb} its voltage by {name}, to match the other meters.")
 
     def relative(self) -> Floats:
         """Each voltage over its channel's median, less one."""

@@ -8,7 +8,7 @@ from voltprint.data.faults import Kind
 from voltprint.quality.ledger import Ledger
 from voltprint.quality.outages import partial_cuts
 
-SCALES = {"10": 10, "100": 100, "1000": 1000, "the square root of 3": 3**0.5}
+SCALES = {"10": 10, "100": 100, "1000": 1000}
 POSSIBLE = (0.6, 1.3)
 """The range of a voltage over its channel's median."""
 SPIKE = 0.06
@@ -31,6 +31,7 @@ def mend_values(ledger: Ledger) -> None:
     garbled = (spikes & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
     spikes[garbled] |= lone[garbled]
     cut[garbled] &= ~lone[garbled]
+    ledger.outage[:] = (off | cut) & ~np.isnan(level)[:, None]
     ledger.drop(off | cut, Kind.OUTAGE)
     ledger.drop(spikes & ~cut, Kind.SPIKE)
     _drop_stuck(ledger)
@@ -43,10 +44,8 @@ def mend_values(ledger: Ledger) -> None:
 def _rescale(ledger: Ledger, level: Floats) -> None:
     ratio = level / median(level, 0)
     for name, scale in SCALES.items():
-        for factor, verb in ((scale, "Divided"), (1 / scale, "Multiplied")):
-            for row in np.flatnonzero(np.abs(ratio / factor - 1) < 0.08):
-                ledger.voltage[row] /= factor
-                ledger.note(row, Kind.SCALED, f"{verb} its voltage by {name}, to match the other meters.")
+        for factor in (scale, 1 / scale):
+            ledger.rescale(np.abs(ratio / factor - 1) < 0.08, name, factor)
 
 
 def _spikes(ratio: Floats) -> Bools:

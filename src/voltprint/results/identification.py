@@ -18,7 +18,7 @@ from voltprint.report.identification import IdentificationView, notebook_view, r
 ASSIGNMENTS = "assignments.csv"
 REPORT = "report.html"
 GEOJSON = "customers.geojson"
-TABLES = ("assignments", "changes", "corrected_records", "field_checks", "quality")
+TABLES = ("assignments", "changes", "corrected_records", "field_checks", "quality", "transformers")
 FILES = (*(f"{name}.csv" for name in TABLES), REPORT, GEOJSON)
 
 
@@ -46,6 +46,8 @@ class Identification:
     """The three phases as the records write them."""
     locations: pd.DataFrame | None = None
     """``meter`` with ``longitude`` and ``latitude``, or with ``x`` and ``y``, where the records give them."""
+    transformers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """One row for each transformer: its MV feeder, customers, phases and loading."""
     pictures: pd.DataFrame = field(default_factory=picture_table)
     """What the report draws beyond the tables. Its form may change in any version."""
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
-from voltprint.model.supply import UNKNOWN, Supplies
+from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.correlation import FEW_GAPS, leading
 from voltprint.numerics.grouped import firsts, members, numbered, sums, totals
 from voltprint.topology.known import Known
@@ -71,7 +71,7 @@ class Background:
             return common
         local, recorded = (
             common.damped(signals.voltage[rows] - signals.common * signals.seen[rows]),
-            known.recorded.take(rows),
+            known.recorded.beside_neutral(known.line_to_line).take(rows),
         )
         series, supply = unit(local[:, :: local.shape[1] // NEIGHBOUR_READINGS + 1]), recorded.numbered()
         alike = series @ series.T
@@ -92,7 +92,10 @@ class Background:
 
     @staticmethod
     def from_clusters(busbar: Floats, supplies: Supplies, crowd: Ints, settings: Settings) -> "Background":
-        """From the clusters' busbar voltages. Two whose `crowd` of records differs are apart, whatever their labels."""
+        """From the clusters' busbar voltages. Two whose `crowd` of records differs are apart, whatever their labels.
+
+        A cluster between phases among others to neutral has a phase beyond ``PHASES``, and may follow any of them.
+        """
         none = np.zeros((0, busbar.shape[1]), np.float32)
         return Background(none, none)._extended(busbar, supplies, crowd, settings)
 
@@ -107,13 +110,15 @@ class Background:
         a, b = members(supplies.transformer, supplies.transformer)
         related = (a != b) & ((crowd[a] == crowd[b]) | (crowd[a] == UNKNOWN) | (crowd[b] == UNKNOWN))
         a, b = a[related], b[related]
+        line = supplies.phase >= len(PHASES)
+        apart = (supplies.phase[a] != supplies.phase[b]) & ~line[a] & ~line[b]
         left, right, series = self.left, self.right, self.damped(series)
         edge = settings.background_edge * (1 + np.sqrt(len(series) / series.shape[1])) ** 2
         series = unit(series)
         gram = series @ series.T
         for _ in range(settings.background_rounds):
             whole = gram[a, b]
-            gram[a, b] = np.maximum(whole, 0) * (supplies.phase[a] != supplies.phase[b])
+            gram[a, b] = np.maximum(whole, 0) * apart
             values, vectors = leading(gram, settings.background_rank)
             gram[a, b] = whole
             strong = values > edge

@@ -5,7 +5,7 @@ import pandas as pd
 
 from voltprint.data.faults import Fault, Kind
 from voltprint.data.spelling import Spelling
-from voltprint.model.supply import PHASES
+from voltprint.model.supply import Supplies
 from voltprint.topology.assignments import Names
 from voltprint.topology.inference import Inference
 
@@ -19,13 +19,17 @@ def changes(
 ) -> tuple[pd.DataFrame, list[Fault]]:
     """The rows of ``changes.csv``; and the swapped channels and doubted heads, which belong in ``quality.csv``."""
     moves = inference.moves
-    rows = usable.iloc[[move.row for move in moves]].reset_index(drop=True)
+    moved = np.array([move.row for move in moves], int)
+    rows = usable.iloc[moved].reset_index(drop=True)
     table = rows[["meter", "channel"]].assign(
         changed_at=pd.Series([move.at for move in moves], dtype=None if moves else object)
     )
     for side in ("before", "after"):
         transformer, phase = np.array([getattr(move, side) for move in moves], int).reshape(-1, 2).T
-        table[f"transformer_{side}"], table[f"phase_{side}"] = names(transformer), np.array(PHASES)[phase]
+        table[f"transformer_{side}"], table[f"phase_{side}"] = (
+            names(transformer),
+            inference.connections(Supplies(transformer, phase), moved),
+        )
     stayed = table.transformer_before == table.transformer_after
     swapped = (rows.role == "head") | (stayed & table.duplicated(["meter", "changed_at"], keep=False))
     faults = [
@@ -41,15 +45,15 @@ def _doubted_heads(usable: pd.DataFrame, inference: Inference) -> list[Fault]:
     known, found = inference.known, inference.supplies
     moved = np.isin(np.arange(len(usable)), [move.row for move in inference.moves])
     misplaced = known.head & ~moved & (found.transformer != known.transformer)
-    rotated = known.head & ~moved & ~misplaced & (found.phase != known.phase)
+    rotated = known.head & ~moved & ~misplaced & ~known.agrees_with(found)
     kinds = {
         Kind.MISPLACED_HEAD: (
             misplaced,
-            "Its voltage moves with another transformer's customers, so it was not used to name a transformer.",
+            "Its readings go with another transformer's customers, so it was not used to name a transformer.",
         ),
         Kind.ROTATED_HEAD: (
             rotated,
-            "Its voltage moves with the customers of another phase, so it was not used to name a phase.",
+            "Its readings go with the customers of another phase, so it was not used to name a phase.",
         ),
     }
     return [

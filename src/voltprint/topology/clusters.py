@@ -84,13 +84,18 @@ def _less_own_mean(voltage: Floats, known: Known, background: Background, settin
 def _group(
     alike: Correlations, readings: int, known: Known, found: Supplies | None, settings: Settings
 ) -> tuple[Ints, Ints]:
-    """Each channel's cluster and stretch, by average linkage. A meter's channels stay apart, and so do heads."""
+    """Each channel's cluster and stretch, by average linkage.
+
+    A meter's channels stay apart, and so do heads, and channels between phases from those to neutral.
+    """
     likeness = alike.value.copy()
     # With few readings in common, it takes a higher correlation to be as far beyond chance.
     short = alike.share < (settings.beyond_chance / np.arctanh(settings.alike)) ** 2 / readings
     likeness[short] *= settings.alike / np.tanh(settings.beyond_chance / np.sqrt(alike.share[short] * readings))
     likeness[members(known.meter, known.meter)] = NEVER
     likeness[np.ix_(known.head, known.head)] = NEVER
+    for one, other in ((known.line_to_line, ~known.line_to_line), (~known.line_to_line, known.line_to_line)):
+        likeness[np.ix_(one, other)] = NEVER
     faint = np.clip(settings.faint / np.sqrt(readings), 0.04, settings.akin)
     stretch, cluster, kin, far = cut_tree(likeness, [settings.one_cable, settings.alike, settings.akin, faint])
 

@@ -8,10 +8,12 @@ from voltprint.data.arrays import Floats, Ints, Texts
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import best, firsts, highest, members, numbered, sums
 from voltprint.topology.changes import Breaks
+from voltprint.topology.episodes import Move
+from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.known import Known
 from voltprint.topology.search import Moves
 from voltprint.topology.settings import Settings
-from voltprint.topology.solution import Solution
+from voltprint.topology.solution import Model
 
 ONE_PHASE = np.eye(len(PHASES))
 
@@ -33,6 +35,46 @@ class Posterior:
         row = numbered(of, transformer)
         of, transformer, odds = of[firsts(row)], transformer[firsts(row)], sums(row, odds)
         return Posterior(of, transformer, odds / np.bincount(of, odds.sum(axis=1))[of, None])
+
+    @staticmethod
+    def certain(supplies: Supplies) -> "Posterior":
+        return Posterior(np.arange(len(supplies)), supplies.transformer, ONE_PHASE[supplies.phase])
+
+    @staticmethod
+    def of_records(known: Known, nearness: Floats | None, settings: Settings) -> "Posterior":
+        """For channels of which there is only a record, and perhaps the odds of each transformer by its `nearness`."""
+        rows, nearby = np.arange(len(known.meter)), min(max(known.transformers, 2), settings.nearby)
+
+        def wrong(usual: float, stated: Ints, blank: float) -> Floats:
+            sure = np.select([known.verified, known.head], [settings.wrong_check, settings.wrong_head], usual)
+            return np.where(stated == UNKNOWN, blank, sure)
+
+        transformer = wrong(settings.wrong_transformer, known.transformer, 1)
+        phase = wrong(settings.wrong_phase, known.phase, 2 / 3)[:, None]
+        phases = np.where(ONE_PHASE[known.phase], 1 - phase, phase / 2)
+        names, odds = np.c_[known.transformer, np.full(len(rows), UNKNOWN)], np.c_[1 - transformer, transformer]
+        if nearness is not None:
+            nearest = np.argsort(-nearness, axis=1)[:, :3]
+            names, odds = np.c_[names, nearest], np.c_[odds, np.outer(transformer / nearby, np.ones(nearest.shape[1]))]
+            odds *= np.take_along_axis(np.c_[nearness, nearness.min(axis=1)], names, axis=1)
+        return Posterior.from_odds(
+            np.repeat(rows, names.shape[1]), names.ravel(), (odds[..., None] * phases[:, None]).reshape(-1, len(PHASES))
+        )
+
+    def joined(self, other: "Posterior") -> "Posterior":
+        """These, and then the others."""
+        of = np.r_[self.of, other.of + self.of.max(initial=-1) + 1]
+        return Posterior(of, np.r_[self.transformer, other.transformer], np.r_[self.phases, other.phases])
+
+    def updated(self, rows: Ints, other: "Posterior") -> "Posterior":
+        """With the others in place of these `rows`."""
+        count = self.of.max(initial=-1) + 1
+        return self.joined(other).take(_spliced(np.arange(count), rows, count + np.arange(len(rows))))
+
+    def likeliest(self) -> Supplies:
+        """The likeliest transformer that was tried, if any, with its likeliest phase."""
+        row = best(self.of, np.where(self.transformer == UNKNOWN, -1, self.phases.sum(axis=1)))
+        return Supplies(self.transformer[row], self.phases[row].argmax(axis=1))
 
     def take(self, rows: Ints) -> "Posterior":
         which, row = members(self.of, rows)
@@ -78,21 +120,21 @@ class Confidence:
     """The probability, counted in the posterior, of a late move that is too faint to date."""
 
     @staticmethod
-    def of(solution: Solution, breaks: Breaks, settings: Settings) -> "Confidence":
+    def of(labelled: Labelled, model: Model, breaks: Breaks) -> "Confidence":
         """P(label) ∝ Σ exp(gain) over the moves that give the label, and 1 for the label that was found."""
-        known, cluster, found, terms = solution.known, solution.clusters.of, solution.found, solution.model.score.terms
-        moves = Moves.around(solution.supplies, solution.model.near)
+        known, cluster, labels, terms = labelled.known, labelled.cluster, labelled.supplies, model.score.terms
+        found, moves = labels.take(cluster), Moves.around(labels, model.near)
         gains = moves.gains(*terms.values())
         gain = gains.sum(axis=0)
         odds, lettering = _with_lettering(moves, np.exp(np.minimum(gain, 0)) * moves.stands_for)
 
         move, shifted, after = moves.moved()
-        changed = np.flatnonzero(~after.same_as(solution.supplies.take(shifted)))
+        changed = np.flatnonzero(~after.same_as(labels.take(shifted)))
         move, shifted, after = move[changed], shifted[changed], after.take(changed)
         grouping = Posterior.from_odds(
-            np.r_[np.arange(len(solution.supplies)), shifted],
-            np.r_[solution.supplies.transformer, np.where(moves.stands_for[move] > 1, UNKNOWN, after.transformer)],
-            np.r_[ONE_PHASE[solution.supplies.phase], ONE_PHASE[after.phase] * (odds * ~moves.relettering)[move, None]],
+            np.r_[np.arange(len(labels)), shifted],
+            np.r_[labels.transformer, np.where(moves.stands_for[move] > 1, UNKNOWN, after.transformer)],
+            np.r_[ONE_PHASE[labels.phase], ONE_PHASE[after.phase] * (odds * ~moves.relettering)[move, None]],
         ).take(cluster)
         posterior = replace(grouping, phases=np.einsum("rp,rpq->rq", grouping.phases, lettering[grouping.transformer]))
         # What no single move can reach: a name with no sure holder, a late move, and a model that does not hold.
@@ -102,7 +144,7 @@ class Confidence:
             (recorded, breaks.rebooked),
             (
                 replace(found, transformer=unknown),
-                np.maximum(breaks.unsettled, solution.model.silent * settings.unexplained),
+                np.maximum(breaks.unsettled, model.silent * labelled.settings.unexplained),
             ),
         ]
         for supplies, chance in others:
@@ -110,15 +152,33 @@ class Confidence:
 
         main = best(shifted, odds[move])
         # One visit names a block's transformer, but only one of its phases.
-        phase = np.where(after.transformer[main] == solution.supplies.transformer, 1 + solution.supplies.phase, 0)
+        phase = np.where(after.transformer[main] == labels.transformer, 1 + labels.phase, 0)
         doubt = numbered(moves.block[move[main]], phase)[cluster]
         booked = known.recorded.commonest(cluster)
-        back = booked.take(shifted).allows(after) & ~booked.allows(solution.supplies)[shifted]
+        back = booked.take(shifted).allows(after) & ~booked.allows(labels)[shifted]
         rival = move[best(shifted, gain[move] + 1e6 * back)]
         decided_by = np.array(list(terms), object)[gains[:, rival].argmin(axis=0)][cluster]
         # A channel whose record differs from its cluster's was carried along by its voltage.
         decided_by[~known.agrees_with(found) & ~known.agrees_with(booked.take(cluster))] = "voltage"
         return Confidence(posterior, grouping, doubt, decided_by, breaks.rebooked + breaks.unsettled)
+
+    @staticmethod
+    def plain(posterior: Posterior, decided_by: str, unsettled: Floats | float = 0) -> "Confidence":
+        """Of channels that are each in doubt by themselves."""
+        count = posterior.of.max(initial=-1) + 1
+        return Confidence(
+            posterior, posterior, np.arange(count), np.full(count, decided_by, object), np.zeros(count) + unsettled
+        )
+
+    def updated(self, rows: Ints, other: "Confidence") -> "Confidence":
+        """With the others in place of these `rows`."""
+        return Confidence(
+            self.posterior.updated(rows, other.posterior),
+            self.grouping.updated(rows, other.grouping),
+            _spliced(self.doubt, rows, other.doubt + self.doubt.max() + 1),
+            _spliced(self.decided_by, rows, other.decided_by),
+            _spliced(self.unsettled, rows, other.unsettled),
+        )
 
     def take(self, rows: Ints) -> "Confidence":
         posterior, grouping = self.posterior.take(rows), self.grouping.take(rows)
@@ -126,9 +186,54 @@ class Confidence:
 
     def renumbered(self, transformer: Ints) -> "Confidence":
         """With each transformer under its number in this array."""
-        tables = (self.posterior, self.grouping)
-        posterior, grouping = (replace(table, transformer=transformer[table.transformer]) for table in tables)
+        posterior, grouping = (
+            Posterior.from_odds(table.of, transformer[table.transformer], table.phases)
+            for table in (self.posterior, self.grouping)
+        )
         return replace(self, posterior=posterior, grouping=grouping)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Each channel's latest supply, how sure that is, and its moves."""
+
+    supplies: Supplies
+    confidence: Confidence
+    moves: list[Move]
+    three_phase: Floats
+    """The probability that a channel with no voltage is the total of all three phases."""
+
+    def take(self, rows: Ints) -> "Answer":
+        """Some channels, with no moves."""
+        return Answer(self.supplies.take(rows), self.confidence.take(rows), [], self.three_phase[rows])
+
+    def updated(self, rows: Ints, other: "Answer") -> "Answer":
+        """With the other answer, and its moves, for these `rows`."""
+        if not len(rows):
+            return self
+        own, theirs = self.supplies, other.supplies
+        supplies = Supplies(
+            _spliced(own.transformer, rows, theirs.transformer), _spliced(own.phase, rows, theirs.phase)
+        )
+        moves = [*self.moves, *(replace(move, row=int(rows[move.row])) for move in other.moves)]
+        three_phase = _spliced(self.three_phase, rows, other.three_phase)
+        return Answer(supplies, self.confidence.updated(rows, other.confidence), moves, three_phase)
+
+    def renumbered(self, transformer: Ints) -> "Answer":
+        """With each transformer under its number in this array."""
+
+        def end(supply: tuple[int, int]) -> tuple[int, int]:
+            return int(transformer[supply[0]]), supply[1]
+
+        supplies = replace(self.supplies, transformer=transformer[self.supplies.transformer])
+        moves = [replace(move, before=end(move.before), after=end(move.after)) for move in self.moves]
+        return Answer(supplies, self.confidence.renumbered(transformer), moves, self.three_phase)
+
+
+def _spliced(values: np.ndarray, rows: Ints, new: np.ndarray) -> np.ndarray:
+    values = values.copy()
+    values[rows] = new
+    return values
 
 
 def _vacancy(posterior: Posterior, found: Supplies, known: Known) -> Floats:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.data.options import Progress
@@ -13,6 +14,16 @@ from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
 from voltprint.topology.signals import Signals
 from voltprint.topology.solution import Solution, solve
+
+
+@dataclass(frozen=True)
+class Move:
+    row: int
+    at: pd.Timestamp
+    """The first reading on the new connection."""
+    before: tuple[int, int]
+    """Transformer and phase."""
+    after: tuple[int, int]
 
 
 @dataclass(frozen=True)

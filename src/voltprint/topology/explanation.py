@@ -6,6 +6,7 @@ import pandas as pd
 from voltprint.data.arrays import Bools, Ints
 from voltprint.data.wording import counted
 from voltprint.model.supply import UNKNOWN
+from voltprint.topology.assignments import Names
 from voltprint.topology.inference import Inference
 
 FAINT = 0.15
@@ -13,6 +14,11 @@ FAINT = 0.15
 DECIDERS = {
     "impedance": "It and its neighbours feel each other's load, as they do behind one transformer",
     "mv_phase": "Its voltage follows the MV phase of the other transformers on this phase",
+    "line_to_line": "Its voltage follows both of these phases of this transformer",
+    "energy": "Its load shows in this transformer's head meter",
+    "outages": "It lost supply when this transformer's customers did, and only then",
+    "place": "This transformer stands near it",
+    "ratings": "The other transformer is too small to carry it",
     "upstream": "Its voltage follows the MV supply of this transformer",
     "heads": "A head meter or a field check names its group",
     "meters": "Its meter's other channels place it",
@@ -21,7 +27,7 @@ DECIDERS = {
 """How each term of the score is told when it decides. The voltage and the records are told in every sentence."""
 
 
-def sentences(inference: Inference, found: pd.DataFrame) -> list[str]:
+def sentences(inference: Inference, found: pd.DataFrame, names: Names) -> list[str]:
     """One for each channel. `found` holds the answers, with which of their parts are sure."""
     known, supply = inference.known, inference.supplies.numbered()
 
@@ -33,18 +39,24 @@ def sentences(inference: Inference, found: pd.DataFrame) -> list[str]:
     counts = [others_on_supply(which).tolist() for which in (~known.head, known.head, recorded, recorded & agrees)]
     parts = zip(found.transformer_sure, found.phase_sure, found.lettered, strict=True)
     named = inference.supplies.transformer < known.transformers
-    texts = []
+    tied = {int(number): " and ".join(names(group)) for group in inference.ties.groups for number in group}
+    likeness, decided_by, texts = inference.likeness, inference.confidence.decided_by, []
     for row, (mates, heads, records, agreeing, sure) in enumerate(zip(*counts, parts, strict=True)):
         if known.verified[row]:
             texts.append(
-                "Checked in the field" + (", but its voltage strongly disagrees." if inference.disputed[row] else ".")
+                "Checked in the field" + (", but its readings strongly disagree." if inference.disputed[row] else ".")
             )
             continue
-        clauses = [DECIDERS.get(inference.confidence.decided_by[row]), _company(mates, heads, inference.likeness[row])]
+        clauses = [DECIDERS.get(decided_by[row]), _company(mates, heads, likeness[row])]
+        if inference.voiceless[row]:
+            clauses = [clauses[0] or "It has no voltage, and its load shows in no head meter of this transformer"]
         clauses += [f"{agreeing} of their {records} records agree"] * (records > 1)
         clauses += ["It rests on its record"] * bool(
-            inference.confidence.decided_by[row] == "records" and not mates and agrees[row]
+            decided_by[row] == "records" and (not mates or inference.voiceless[row]) and agrees[row]
         )
+        clauses += [
+            f"Transformers {tie} are tied" for tie in filter(None, [tied.get(inference.supplies.transformer[row])])
+        ]
         clauses += ["Its latest readings suggest that it has moved"] * bool(inference.confidence.unsettled[row] > 0.02)
         first, *rest = filter(
             None, [*clauses, _doubt(*sure) if named[row] else "No record names this group's transformer"]

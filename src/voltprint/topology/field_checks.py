@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.data.spelling import Spelling
-from voltprint.model.supply import PHASES, Supplies
+from voltprint.model.supply import Supplies
 from voltprint.topology.assignments import Names
 from voltprint.topology.inference import Inference
 
@@ -22,7 +22,7 @@ def field_checks(
         meter=usable.meter,
         channel=usable.channel,
         other_transformer=names(other.transformer),
-        other_phase=np.array([spelling.phase(phase) for phase in PHASES])[other.phase],
+        other_phase=[spelling.phase(phase) for phase in inference.connections(other)],
         disputed=inference.disputed,
         # A crew that has been there already learns nothing about the neighbours by going again.
         doubt=np.where(
@@ -52,7 +52,7 @@ def _look_for(row: pd.Series, names: Names) -> str:
     subject = f"channel {row.channel}" if row.channel else "it"
     best, other = f"{row.transformer} phase {row.phase}", f"{row.other_transformer} phase {row.other_phase}"
     if row.disputed:
-        return f"Check again: {subject} was verified on {best}, but its voltage points to {other}."
+        return f"Check again: {subject} was verified on {best}, but its readings point to {other}."
     if row.transformer in names.generated:
         return f"Read the transformer's name, and the meter's phases; no record names {row.transformer}."
     if row.transformer == row.other_transformer:

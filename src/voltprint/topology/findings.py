@@ -1,23 +1,27 @@
 """Run a method on the roster's usable channels, and put what it finds into tables."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from voltprint.data.errors import InputError
 from voltprint.data.faults import Fault
 from voltprint.data.options import Method, Progress
 from voltprint.data.readings import Readings
+from voltprint.data.records import Records
 from voltprint.data.spelling import PLAIN, Spelling
 from voltprint.data.wording import examples
 from voltprint.topology.assignments import Names, answers, assignments, known_from
+from voltprint.topology.by_energy import Flows
 from voltprint.topology.change_table import changes
 from voltprint.topology.explanation import sentences
 from voltprint.topology.field_checks import field_checks
 from voltprint.topology.inference import Inference, Traces, infer
+from voltprint.topology.mv_feeders import find_feeders
 from voltprint.topology.replaced import inherited, with_predecessors
+from voltprint.topology.transformer_table import transformer_rows
 
 if TYPE_CHECKING:
     from voltprint.topology.paper import DCTCSettings
@@ -38,13 +42,18 @@ class Findings:
     assignments: pd.DataFrame
     changes: pd.DataFrame
     field_checks: pd.DataFrame
+    transformers: pd.DataFrame
     faults: list[Fault]
     notes: list[str]
     placed: pd.DataFrame
     """The channels that the method saw, heads included: each one's ``row`` in the grid, role, record, answer, and
     the term that it was ``decided_by``.
     """
-    traces: Traces
+    ties: list[tuple[str, ...]]
+    """The transformers that are in parallel, or whose LV networks are tied."""
+    traces: Traces | None
+    flows: Flows | None
+    names: Names
     stages: tuple["Stage", ...]
     """What one of the paper's methods went through. Their rows are those of ``placed``."""
 
@@ -52,31 +61,35 @@ class Findings:
 def find(
     grid: Readings,
     channels: pd.DataFrame,
+    records: Records,
     choice: Choice,
-    taken: Collection[str],
     progress: Progress,
     spelling: Spelling = PLAIN,
     part: str = "",
 ) -> Findings:
-    """Whatever the method, confidence and changes come from the default's model. No generated name is in ``taken``."""
+    """Whatever the method, confidence and changes come from the default's model."""
     live = channels[channels.unusable == ""]
     usable, replaced = live[live.continued_by == ""], live[live.continued_by != ""]
     told = inherited(usable, replaced)
-    readings, known = grid.take(usable.row.to_numpy()), known_from(told)
+    readings = grid.take(usable.row.to_numpy())
+    known, recorded = known_from(told, readings, records)
     inference = infer(readings, known, progress)
     labels = inference.supplies
     stages: tuple[Stage, ...] = ()
     if choice.method != "auto":
         from voltprint.topology.paper import assign  # slow to import
 
+        if inference.voiceless[~known.head].any():
+            raise InputError(f"method {choice.method!r} compares voltages, which some customers lack; use 'auto'")
         options = {"transformers": choice.transformers, "settings": choice.settings, "progress": progress}
         paper = assign(readings.voltage, known, choice.method, **options)  # type: ignore[arg-type]
         labels, stages = paper.labels, paper.stages
+    taken = {*records.table.transformer, *records.transformers.index, *channels.meter}
     left = np.array([move.before[0] for move in inference.moves], int)
-    names = Names(told, np.concatenate([labels.transformer, left]), taken, part)
-    found = answers(usable, names, labels, inference.sureness(labels))
+    names = Names(recorded, np.concatenate([labels.transformer, left]), taken, part)
+    found = answers(usable, names, labels.transformer, inference.connections(labels), inference.sureness(labels))
     other = f"Grouped by {choice.method}; the confidence is the default method's in that answer."
-    evidence = sentences(inference, found) if choice.method == "auto" else [other] * len(usable)
+    evidence = sentences(inference, found, names) if choice.method == "auto" else [other] * len(usable)
     moved, faults = changes(usable, names, inference, spelling)
     latest = moved.drop_duplicates(["meter", "channel"], keep="last")
     since = {
@@ -87,20 +100,34 @@ def find(
     keys = zip(usable.meter, usable.channel, strict=True)
     found["evidence"] = [since.get(key, "") + text for key, text in zip(keys, evidence, strict=True)]
     visits = field_checks(usable, found, names, inference, inference.confidence.posterior.runner_up(labels), spelling)
-    placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status"]])
+    placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status", "lettered"]])
     placed = placed.assign(
         recorded_transformer=usable.transformer, recorded_phase=usable.phase, decided_by=inference.confidence.decided_by
     )
     table = assignments(channels, with_predecessors(found, usable, replaced, names))
-    return Findings(table, moved, visits, faults, _notes(usable, inference), placed, inference.traces, stages)
+    ties = [tuple(names(group)) for group in inference.ties.groups]
+    notes = _notes(usable, inference, ties)
+    feeders = find_feeders(
+        readings, inference, names, records.transformers.mv_feeder, set(records.transformers.mv_feeder), part
+    )
+    units = transformer_rows(placed, readings, feeders, ties, spelling)
+    return Findings(
+        table, moved, visits, units, faults, notes, placed, ties, inference.traces, inference.flows, names, stages
+    )
 
 
-def _notes(usable: pd.DataFrame, inference: Inference) -> list[str]:
+def _notes(usable: pd.DataFrame, inference: Inference, ties: list[tuple[str, ...]]) -> list[str]:
     disputed = examples(usable.meter[inference.disputed].unique())
     notes = {
         f"The voltages strongly disagree with the field check of {disputed}.": inference.disputed.any(),
         "Customers who are recorded together have hardly more in common than others, so the voltages were not used "
-        "and the records stand unconfirmed. The readings may be too few or too coarse.": inference.silent,
+        "and the records stand unconfirmed. The readings may be too few or too coarse.": bool(
+            inference.traces and inference.traces.silent
+        ),
         "No record or head names a transformer, so even clear groups stay uncertain.": (usable.transformer == "").all(),
     }
-    return [note for note, holds in notes.items() if holds]
+    tied = [
+        f"Transformers {' and '.join(tie)} seem to be tied together, so no record is corrected between them."
+        for tie in ties
+    ]
+    return [*tied, *(note for note, holds in notes.items() if holds)]

@@ -1,6 +1,7 @@
 """What every identification method is told about the channels."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,20 @@ from numpy.typing import NDArray
 
 from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import UNKNOWN, Supplies
+
+
+@dataclass(frozen=True)
+class Sites:
+    """What is on record of each named transformer, with NaN for a blank."""
+
+    position: Floats
+    """Of shape (transformers, 2), in the unit of the meters' positions."""
+    kva: Floats
+    single_phase: Floats
+    """One if it has one phase, and zero if it has three."""
+
+    def take(self, rows: Ints) -> "Sites":
+        return Sites(self.position[rows], self.kva[rows], self.single_phase[rows])
 
 
 @dataclass(frozen=True)
@@ -21,15 +36,38 @@ class Known:
     transformer: Ints
     """The recorded transformer, from 0 to ``transformers - 1``, or ``UNKNOWN``."""
     phase: Ints
-    """The recorded phase as an index into ``PHASES``, or ``UNKNOWN``."""
+    """The recorded phase as an index into ``PHASES``, or ``UNKNOWN``. A pair of phases is the one that it lacks."""
     transformers: int
-    """How many transformers the records name."""
+    """How many transformers have a name."""
     verified: Bools
     """Whether a crew has checked the channel's record."""
     terminal: Ints
-    """L1 to L3 as 0 to 2, or ``UNKNOWN`` on a single-phase meter."""
+    """The phase that it has if its meter is wired in order, or ``UNKNOWN`` on a single-phase meter."""
     checked_on: NDArray[np.datetime64]
     """The day of a crew's check, or NaT."""
+    pair: Ints
+    """1 if its record or its name puts it between two phases, 0 if its record names one phase, or else ``UNKNOWN``."""
+    line_to_line: Bools
+    """Whether it reads between two phases on a network where others read to neutral."""
+    total: Bools
+    """Whether it is on record as all three phases together."""
+    position: Floats
+    """Its meter's coordinates, or NaN."""
+    sites: Sites
+
+    @staticmethod
+    def of(transformer: Ints, phase: Ints, transformers: int, **others: Any) -> "Known":
+        """Single-phase customers of whom only these records are known, but for any `others` of the fields."""
+        count, nothing = len(transformer), np.full(transformers, np.nan)
+        blanks = {
+            **dict.fromkeys(["head", "verified", "line_to_line", "total"], np.zeros(count, bool)),
+            **dict.fromkeys(["terminal", "pair"], np.full(count, UNKNOWN)),
+            "meter": np.arange(count),
+            "checked_on": np.full(count, "NaT", "datetime64[ns]"),
+            "position": np.full((count, 2), np.nan),
+            "sites": Sites(np.c_[nothing, nothing], nothing, nothing),
+        }
+        return Known(transformer=transformer, phase=phase, transformers=transformers, **(blanks | others))
 
     @property
     def recorded(self) -> Supplies:
@@ -52,10 +90,9 @@ class Known:
     def in_order_of_mention(self) -> tuple["Known", Ints]:
         """With meters and transformers numbered as they first appear; and each transformer's old number."""
         names = pd.unique(np.r_[self.transformer[self.transformer != UNKNOWN], np.arange(self.transformers)])
-        transformer = np.append(np.argsort(names), UNKNOWN)[self.transformer]
-        return replace(self, meter=pd.factorize(self.meter)[0], transformer=transformer), names
+        transformer, meter = np.append(np.argsort(names), UNKNOWN)[self.transformer], pd.factorize(self.meter)[0]
+        return replace(self, meter=meter, transformer=transformer, sites=self.sites.take(names)), names
 
     def take(self, rows: Ints) -> "Known":
         """The chosen channels. Meters and transformers keep their numbers."""
-        arrays = ("meter", "head", "transformer", "phase", "verified", "terminal", "checked_on")
-        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+        return replace(self, **{name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)})

@@ -39,6 +39,15 @@ class Pairs:
         """For each entry, the largest of `values` over those pairs, or zero."""
         return highest(self.later, values, self.entries)
 
+    def of_one_kind(self, kind: Bools) -> "Pairs":
+        """Those whose two clusters are alike in this."""
+        if not kind.any():
+            return self
+        rows = np.flatnonzero(kind[self.clusters[0]] == kind[self.clusters[1]])
+        return Pairs(
+            self.later[rows], self.earlier[rows], (self.clusters[0][rows], self.clusters[1][rows]), self.entries
+        )
+
     @cached_property
     def count(self) -> Floats:
         return self.total()

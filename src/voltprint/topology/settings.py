@@ -5,7 +5,7 @@ point, from which the method learns the real value on the grid at hand. *Trial* 
 towns, with the public test feeders as a check; ``benchmarks/ablations.py`` shows how little most of those matter.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ class Settings:
     """The percentage of pairs on one transformer and phase at each of ``links.LEVELS``. Prior, from simulation."""
     other_phase: tuple[float, ...] = (0.2, 2, 6, 7, 7, 8, 12, 40, 8, 4, 3, 2, 1, 0.3, 0.03, 3e-3)
     """The same on two phases of one transformer, which a shared neutral opposes. Prior, from simulation."""
+    shared_conductor: tuple[float, ...] = (1e-4, 1e-3, 0.01, 0.1, 0.5, 1, 3, 12, 8, 12, 16, 18, 16, 9, 3, 0.3)
+    """The same for two supplies with one phase in common, such as AB and A, or AB and BC. Prior, from simulation."""
+    third_phase: float = 1
+    """Log odds against AB for each standard error by which a channel follows C better than A or B. Trial."""
     across_phases: float = 6
     """Log odds that a strong positive link is within one phase, and not across two. Trial."""
     neighbours: float = 4
@@ -74,7 +78,47 @@ class Settings:
     far_apart: float = 1e-3
     """The chance that two clusters of one transformer look further apart than any others do. Trial."""
 
+    # Energy
+    energy_rounds: int = 30
+    """How often the channels' probabilities are updated, at most. Trial: they settle in about a dozen."""
+    energy_reweighed: tuple[int, ...] = (3, 6)
+    """The rounds in which each head's readings are weighted anew, by how quiet its unexplained load is. Trial."""
+    energy_span: int = 9
+    """Over how many readings that is judged. Trial: a short span would follow the channel that is being judged."""
+    energy_floor: float = 0.3
+    """No reading counts as quieter than this share of the usual. Trial."""
+    energy_caution: float = 1.5
+    """The evidence is divided by this, beyond the scatter that unrelated loads show. Trial."""
+    energy_asked: float = 0.999
+    """An answer from voltage that is less sure than this is weighed against the energy too. It only saves time."""
+    energy_beside_voltage: float = 7
+    """The most log odds that energy adds to a channel with a voltage. Trial: a wrong power must not overrule it."""
+    energy_break: float = 12
+    """Log odds from which a load that leaves or joins a head is cut in two. Theory, as for ``beyond_chance``."""
+
+    # Place and outages
+    place_shown: float = 10
+    """The log likelihood by which positions must explain the labels better than chance, to count at all. Theory."""
+    whole_outage: float = 0.6
+    """The chance that an outage which hits a transformer takes all its customers. Field: the rest are fuses."""
+    misread_outage: float = 0.01
+    """The chance that a cluster seems off when its transformer is on, or the reverse. Trial."""
+
+    # Ties
+    parallel_heads: float = 0.95
+    """The correlation of two heads' whitened power from which they are in parallel. Theory: one load, shared."""
+    opposed_heads: float = 0.6
+    """The negative correlation of what two heads' customers leave unexplained, from which power flows between them."""
+    tie_flow: float = 0.02
+    """The least share of the smaller head's variance that such a flow has. Trial: one misplaced home has less."""
+
     # Transformers
+    wrong_nameplate: float = 0.03
+    """The chance that a transformer's rating, or its number of phases, is wrong on record. Field."""
+    overload: float = 1.5
+    """How many times its rating a transformer carries at the peak, at most. Field: cyclic loading allows about this."""
+    wrong_system: float = 0.04
+    """The chance that a record names one phase for a supply between two, or the reverse. Prior."""
     nearby: int = 16
     """How many transformers a wrong record chooses among. Field: it names a neighbour."""
     deserted: float = 0.2
@@ -174,6 +218,10 @@ class Settings:
 
     without: frozenset[str] = frozenset()
     """Terms to leave out of the score, for an ablation."""
+
+    def one_level_up(self) -> "Settings":
+        """For transformers on MV feeders, in place of channels on transformers."""
+        return replace(self, without=self.without | {"mv_phase"})
 
 
 SETTINGS = Settings()

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import uniform_filter1d
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, median
+from voltprint.data.arrays import TINY, Bools, Floats, Ints, median, tally
 from voltprint.data.readings import Readings
 from voltprint.topology.settings import SETTINGS, Settings
 
 DITHER = 5e-5
 SAMPLE = 200
 """About how many channels or readings a median is taken from."""
+MOST_OUTAGES = 64
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,22 @@ class Signals:
     """The mean fluctuation over all channels, with the wildest reined in."""
     power: Floats
     """Active and reactive power under the same filter, of shape (0 to 2, channels, times)."""
+    peak_kw: Floats | None
+    """Each channel's mean load in the grid's busiest hours."""
+    outage_steps: Ints
+    """When two or more meters lost supply together, and others did not."""
+    outages: Ints
+    """For each channel and each of those, -1 if it was off, 1 if it was on, and 0 if that is not known."""
 
     def take(self, rows: Ints, within: Bools | None = None) -> "Signals":
         """Some channels, each only `within` some times."""
         voltage, seen, power = self.voltage[rows], self.seen[rows], self.power[:, rows]
+        outages, peak_kw = self.outages[rows], None if self.peak_kw is None else self.peak_kw[rows]
         if within is not None:
             seen = seen & within
             voltage, power = centred(voltage, seen), centred(power, seen)
-        return Signals(self.times, voltage, seen, self.common, power)
+            outages = outages * within[:, self.outage_steps]
+        return replace(self, voltage=voltage, seen=seen, power=power, peak_kw=peak_kw, outages=outages)
 
     def dithered(self) -> "Signals":
         """With a trace of noise, so that channels which read exactly alike are not compared by rounding errors."""
@@ -54,11 +64,10 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
     seen = seen[:, 1:] & seen[:, :-1]
     used = slice(None) if seen.any(axis=0).all() else seen.any(axis=0)
     seen, times = seen[:, used], readings.times[1:][used]
-    slots, count = _time_of_day(times), seen.sum(axis=0, dtype=np.float32)
+    count = seen.sum(axis=0, dtype=np.float32)
 
     def whiten(series: Floats) -> Floats:
-        change = (series[:, 1:] - np.float32(settings.memory) * series[:, :-1])[:, used]
-        return _without_daily_shape(change, seen & ~np.isnan(change), slots)
+        return whitened(series, seen, times, settings, used)
 
     voltage = whiten(level)
     # A median would follow whichever large group lies in the middle, and leave that group nothing of its own.
@@ -80,7 +89,39 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
     weight = (1 / np.sqrt(spread / (spread.mean() + TINY) + 0.2)).astype(np.float32)
     powers = [whiten(power) * weight for power in (readings.p_kw, readings.q_kvar) if power is not None]
     power = np.stack(powers) if powers else np.zeros((0, *seen.shape), np.float32)
-    return Signals(times, voltage * weight, seen, common * weight, power)
+    at, outages = _outages(readings)
+    steps = np.minimum(times.searchsorted(readings.times[at]), len(times) - 1)
+    return Signals(times, voltage * weight, seen, common * weight, power, _peak_kw(readings.p_kw), steps, outages)
+
+
+def whitened(
+    series: Floats, seen: Bools, times: pd.DatetimeIndex, settings: Settings, used: Bools | slice = ALL
+) -> Floats:
+    """s(t) - a s(t - 1) at the `used` steps, which end at `times`, less its daily shape; zero where not `seen`."""
+    change = (series[:, 1:] - np.float32(settings.memory) * series[:, :-1])[:, used]
+    return _without_daily_shape(change, seen & ~np.isnan(change), _time_of_day(times))
+
+
+def _peak_kw(power: Floats | None) -> Floats | None:
+    if power is None:
+        return None
+    busiest = np.argsort(np.nansum(power[:: len(power) // SAMPLE + 1], axis=0))[-(power.shape[1] // 30 + 1) :]
+    return np.maximum(np.nan_to_num(median(power[:, busiest], 1)), 0)
+
+
+def _outages(readings: Readings) -> tuple[Ints, Ints]:
+    """The step at which each began, and each channel's state. Several that hit much the same meters count once."""
+    off, steps, states = readings.outage, [], list[Ints]()
+    if off is not None and off.any():
+        begins = off & ~np.pad(off, ((0, 0), (1, 0)))[:, :-1]
+        for step in np.argsort(-tally(begins, 0), kind="stable")[:MOST_OUTAGES]:
+            then = slice(step, step + 2)
+            dark, lit = off[:, then].any(axis=1), (readings.voltage[:, then] > 0).all(axis=1)
+            repeats = any(np.sum(dark & (state < 0)) > 0.7 * np.sum(dark | (state < 0)) for state in states)
+            if len(set(readings.meter[begins[:, step]])) > 1 and lit.any() and not repeats:
+                steps.append(step)
+                states.append(lit.astype(np.int8) - dark)
+    return np.array(steps, int), np.array(states, np.int8).reshape(len(steps), len(readings.meter)).T
 
 
 def centred(series: Floats, seen: Bools) -> Floats:

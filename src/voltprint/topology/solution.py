@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from voltprint.data.arrays import Ints
+from voltprint.data.arrays import Floats, Ints
 from voltprint.data.options import Progress, silent
 from voltprint.model.supply import UNKNOWN, Supplies
 from voltprint.numerics.correlation import cut_tree
@@ -15,11 +15,14 @@ from voltprint.topology.background import Background
 from voltprint.topology.clusters import Clusters
 from voltprint.topology.evidence.heads import Heads
 from voltprint.topology.evidence.impedance import SharedImpedance
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.evidence.labelled import Labelled, Observed
+from voltprint.topology.evidence.line_to_line import LineToLine
 from voltprint.topology.evidence.meters import Meters
 from voltprint.topology.evidence.mv_phase import MvPhase
+from voltprint.topology.evidence.outages import Outages
+from voltprint.topology.evidence.place import Place
 from voltprint.topology.evidence.records import Records
-from voltprint.topology.evidence.transformers import Transformers
+from voltprint.topology.evidence.transformers import Ratings, Transformers
 from voltprint.topology.evidence.upstream import Upstream
 from voltprint.topology.evidence.voltage import Voltage
 from voltprint.topology.known import Known
@@ -37,27 +40,44 @@ class Model:
     """Whether the voltages show no link even between customers who are recorded together, and so count for nothing."""
 
     @staticmethod
-    def learn(labelled: Labelled) -> "Model":
+    def learn(labelled: Observed) -> "Model":
         """The score, with each term learnt from the present labels; and the moves that are worth trying under it."""
         without = labelled.settings.without
         impedance = None if "impedance" in without else SharedImpedance.learn(labelled)
         voltage = Voltage.learn(labelled, 1 - impedance.weight if impedance else 1)
         prior, heads, meters = Transformers.learn(labelled), Heads.learn(labelled), Meters.learn(labelled)
-        records = Records.learn(labelled, prior)
+        records, line = Records.learn(labelled, prior), LineToLine.learn(labelled, voltage.same)
+        place = None if "place" in without else Place.learn(labelled)
         stated = records.phases + heads.terminals + heads.checked_phases if heads else records.phases
         terms: dict[str, Term | None] = {
             "voltage": voltage,
+            "line_to_line": line,
             "impedance": impedance,
             "upstream": Upstream.learn(labelled),
-            "mv_phase": MvPhase.learn(labelled, prior, stated),
+            "mv_phase": None if "mv_phase" in without else MvPhase.learn(labelled, prior, stated),
+            "outages": Outages.learn(labelled),
+            "place": place,
+            "ratings": Ratings.learn(labelled),
             "records": records,
             "heads": heads,
             "meters": meters,
             "transformers": prior,
         }
-        without |= {"voltage", "upstream"} if voltage.same.silent else set()
+        without |= {"voltage", "line_to_line", "upstream"} if voltage.same.silent else set()
         score = Score({name: term for name, term in terms.items() if term and name not in without})
-        return Model(score, _neighbourhood(labelled, voltage, meters), voltage.same.silent)
+        affinity = np.maximum(voltage.affinity(), line.affinity()) if line else voltage.affinity()
+        near = _neighbourhood(labelled, affinity + meters.ties if meters else affinity, voltage.same.found.value)
+        near = replace(near, recorded=np.c_[near.recorded, place.nearest(3)]) if place else near
+        return Model(score, near, voltage.same.silent)
+
+    @staticmethod
+    def of_records(labelled: Labelled) -> "Model":
+        """The terms that name clusters, for clusters that have no voltage."""
+        prior, meters = Transformers.learn(labelled), Meters.learn(labelled)
+        terms = {"records": Records.learn(labelled, prior), "heads": Heads.learn(labelled), "meters": meters}
+        ties = meters.ties if meters else np.zeros((len(labelled.supplies),) * 2)
+        score = Score({name: term for name, term in terms.items() if term} | {"transformers": prior})
+        return Model(score, _neighbourhood(labelled, ties, np.zeros_like(ties)), False)
 
 
 @dataclass(frozen=True)
@@ -93,12 +113,13 @@ def solve(
         progress("Comparing voltages", turn / settings.passes)
         clusters = Clusters.find(signals, known, background, found, settings)
         first = found.commonest(clusters.of) if found else _as_recorded(clusters.of, known)
-        model = Model.learn(Labelled(clusters, first, bool(found), known, background, signals.common, settings))
+        labelled = Observed(clusters.of, first, bool(found), known, settings, clusters, background, signals)
+        model = Model.learn(labelled)
         [supplies] = deque(climb(model.score, first, model.near), 1)
         solution = Solution(signals, known, background, clusters, model, supplies)
         if turn + 1 == settings.passes or (found and np.mean(~solution.found.same_as(found)) <= settings.settled):
             break
-        found = solution.found
+        found, supplies = solution.found, supplies.beside_neutral(labelled.line_to_line)
         background = Background.from_clusters(clusters.busbar, supplies, known.crowds(clusters.of), settings)
     return solution
 
@@ -131,12 +152,11 @@ def _as_recorded(cluster: Ints, known: Known) -> Supplies:
     return Supplies(transformer, commonest(cluster, phase, weight * (known.phase != UNKNOWN)))
 
 
-def _neighbourhood(labelled: Labelled, voltage: Voltage, meters: Meters | None) -> Neighbourhood:
-    """Clusters move together if they are linked, are alike in sign too, are recorded together, or share a meter."""
-    known, cluster, settings = labelled.known, labelled.clusters.of, labelled.settings
-    affinity = voltage.affinity() + meters.ties if meters else voltage.affinity()
+def _neighbourhood(labelled: Labelled, affinity: Floats, alike: Floats) -> Neighbourhood:
+    """Clusters move together if they are linked, are `alike` in sign too, are recorded together, or share a meter."""
+    known, cluster, settings = labelled.known, labelled.cluster, labelled.settings
     cables = cut_tree(np.maximum(affinity, 0), [np.log(labelled.nearby) + odds for odds in settings.block_odds])
-    phases = cut_tree(voltage.same.found.value, list(settings.block_correlations))
+    phases = cut_tree(alike, list(settings.block_correlations))
     recorded = [
         commonest(cluster, np.where(rows, known.transformer, UNKNOWN), rows & (known.transformer != UNKNOWN))
         for rows in (~known.head, known.head | known.verified)

@@ -8,6 +8,7 @@ const SIGNALS = {
   local: ["Local voltage (V)", "Its closest matches in this group", "Local voltage is what is left once the meter's own level, and all that comes from the MV side, are taken out."],
   load: ["Drop from others' load (V)", "Drop that its closest matches cause themselves", "The meter's line is its local voltage less the effect of its own load. It follows the load of those on its transformer and phase."],
   phase: ["Voltage of the MV phase (V)", "Its closest matches on other transformers", `${UPSTREAM} It shows how the MV phase moves.`],
+  energy: ["Change of load (kW)", "What the other customers leave of the head's load", "Both lines are power less its usual daily shape. A meter's load shows in the head that feeds it."],
   supply: ["Voltage of the supply (V)", "Its closest matches in this group", `${UPSTREAM} It shows how the MV feeder moves.`],
 };
 
@@ -28,7 +29,7 @@ function agreement(own, group, moved) {
 }
 
 function drawEvidence(row, picture, space) {
-  const values = unpacked(picture.series, picture.volts);
+  const values = unpacked(picture.series, picture.scale);
   const length = values.length / 3;
   const [own, found, rival] = [0, 1, 2].map((i) => values.slice(i * length, (i + 1) * length));
   const clock = (i) => new Date(Date.parse(`${picture.start}Z`) + i * picture.minutes * 60_000).toISOString().slice(0, 19);
@@ -38,7 +39,7 @@ function drawEvidence(row, picture, space) {
   const groups = [[`${row.status === "uncertain" ? "Best guess" : "Found"}: ${name(row.transformer, row.phase)}`, found, COLOURS[5]]];
   if (picture.rival) {
     const [role, transformer, phase] = picture.rival;
-    groups.unshift([`${RIVALS[role]}: ${name(transformer, row.phase.startsWith(UNNAMED) ? UNNAMED + "ABC"[phase] : phases[phase])}`, rival, COLOURS[3]]);
+    groups.unshift([`${RIVALS[role]}: ${name(transformer, row.phase.startsWith(UNNAMED) ? UNNAMED + CONNECTIONS[phase] : phases[phase])}`, rival, COLOURS[3]]);
   }
   const at = picture.moved === null ? null : clock(picture.moved);
   const move = () => ({
@@ -49,7 +50,7 @@ function drawEvidence(row, picture, space) {
   groups.forEach(([, group, color], i) => {
     const line = (name, y, style) => ({ name, x, y, mode: "lines", line: style, yhoverformat: ".2f" });
     const traces = [line(matches, group, { color, width: 3.5 }), line(label(row.meter), own, { color: INK, width: 1.2 })];
-    draw(charts[i], traces, { title: "Time" }, { title: axis, range: [-picture.volts, picture.volts] }, at ? move() : {});
+    draw(charts[i], traces, { title: "Time" }, { title: axis, range: [-picture.scale, picture.scale] }, at ? move() : {});
   });
 }
 

@@ -27,7 +27,7 @@ class Heads:
 
     @staticmethod
     def learn(labelled: Labelled) -> "Heads | None":
-        known, cluster, settings = labelled.known, labelled.clusters.of, labelled.settings
+        known, cluster, settings = labelled.known, labelled.cluster, labelled.settings
         if not (known.head | known.verified).any():
             return None
         kinds = ((known.head, settings.wrong_head), (known.verified, settings.wrong_check))

@@ -13,7 +13,7 @@ import numpy as np
 from voltprint.data.arrays import Floats
 from voltprint.numerics.correlation import Correlations
 from voltprint.numerics.grouped import sums
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.evidence.links import SamePhase
 from voltprint.topology.score import Trials
 
@@ -29,7 +29,7 @@ class SharedImpedance:
     weight: float
 
     @staticmethod
-    def learn(labelled: Labelled) -> "SharedImpedance | None":
+    def learn(labelled: Observed) -> "SharedImpedance | None":
         """None without power readings, or if they show no link even where there must be one."""
         clusters = labelled.clusters
         if clusters.drop is None:

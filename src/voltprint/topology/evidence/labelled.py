@@ -5,34 +5,35 @@ from functools import cached_property
 
 import numpy as np
 
-from voltprint.data.arrays import Floats
+from voltprint.data.arrays import Bools, Ints
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
-from voltprint.numerics.grouped import numbered
+from voltprint.numerics.grouped import firsts, numbered
 from voltprint.topology.background import Background
 from voltprint.topology.clusters import Clusters
 from voltprint.topology.known import Known
 from voltprint.topology.score import Trials
 from voltprint.topology.settings import Settings
+from voltprint.topology.signals import Signals
+from voltprint.topology.systems import between_phases
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The clusters of a grid with their labels so far, which are mostly right."""
+    """Clusters of channels with their labels so far, which are mostly right."""
 
-    clusters: Clusters
+    cluster: Ints
+    """Each channel's."""
     supplies: Supplies
     searched: bool
     """Whether the labels come from a search. If not, they come from the records, or are guesses."""
     known: Known
-    background: Background
-    common: Floats
     settings: Settings
 
     @cached_property
     def transformers(self) -> int:
         """About how many there are."""
-        in_use = len(np.unique(self.supplies.transformer)) if self.searched else np.sqrt(len(self.clusters))
-        return int(max(self.known.transformers, in_use, 2))
+        in_use = len(np.unique(self.supplies.transformer)) if self.searched else np.sqrt(len(self.supplies))
+        return int(max(len(set(self.known.transformer.tolist()) - {UNKNOWN}), in_use, 2))
 
     @property
     def nearby(self) -> int:
@@ -46,7 +47,7 @@ class Labelled:
         if not self.searched and (self.known.phase == UNKNOWN).all():
             return share
         trials = Trials.in_place(self.supplies)
-        on_phase = trials.by_phase(np.bincount(self.clusters.of)[trials.cluster].astype(float))[:, trials.size > 0]
+        on_phase = trials.by_phase(np.bincount(self.cluster)[trials.cluster].astype(float))[:, trials.size > 0]
         size, slip = on_phase.sum(axis=0), settings.wrong_phase * (0.05 if self.searched else 0.75)
         log = on_phase * np.log(len(PHASES) * (1 - 2 * slip)) + (size - on_phase) * np.log(len(PHASES) * slip)
         odds = np.where(size == 1, settings.lone_home, np.exp(np.minimum(log, 30)).mean(axis=0))
@@ -55,9 +56,29 @@ class Labelled:
         return share
 
     @cached_property
+    def line_to_line(self) -> Bools:
+        """The clusters that read between two phases, where others read to neutral."""
+        return self.known.line_to_line[firsts(self.cluster)]
+
+    @cached_property
+    def between(self) -> Bools:
+        """The clusters that are between two phases, for that reason or because their transformer's customers are."""
+        chance = between_phases(self.known, self.supplies.take(self.cluster), self.settings)
+        return self.line_to_line | (chance[self.supplies.transformer] > 0.5)
+
+
+@dataclass(frozen=True)
+class Observed(Labelled):
+    """The same, with their voltages."""
+
+    clusters: Clusters
+    background: Background
+    signals: Signals
+
+    @cached_property
     def examples(self) -> Trials:
         """The transformers as labelled. A cluster whose phase is only a guess stands alone, and teaches nothing."""
-        guessed = (np.bincount(self.clusters.of, self.known.phase != UNKNOWN) == 0) & (not self.searched)
+        guessed = (np.bincount(self.cluster, self.known.phase != UNKNOWN) == 0) & (not self.searched)
         transformer = numbered(self.supplies.transformer, np.cumsum(guessed) * guessed)
         return Trials.in_place(Supplies(transformer, self.supplies.phase))
 

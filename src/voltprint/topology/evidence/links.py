@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Floats
+from voltprint.data.arrays import Bools, Floats
 from voltprint.numerics.correlation import Correlations, fisher
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.score import Pairs
 
 LEVELS = np.array([-1.2, -0.7, -0.45, -0.3, -0.2, -0.12, -0.06, 0, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.2, 2.2])
@@ -33,7 +33,7 @@ class Chance:
     weights: Floats
 
     @staticmethod
-    def learn(found: Correlations, labelled: Labelled) -> "Chance":
+    def learn(found: Correlations, labelled: Observed) -> "Chance":
         """From the pairs that a search has labelled apart; or as expected, before there has been one.
 
         Most are not correlated at all. Neighbours on a lateral are, and their correlations are taken to thin out
@@ -70,7 +70,7 @@ class Link:
     """For each of the ``SHARES``, and each correlation from -1 to 1."""
 
     @staticmethod
-    def learn(expected: Floats, examples: Floats, strays: float, chance: Chance, labelled: Labelled) -> "Link":
+    def learn(expected: Floats, examples: Floats, strays: float, chance: Chance, labelled: Observed) -> "Link":
         """The mixture that is `expected`, moved towards the correlations of pairs that are labelled so.
 
         Args:
@@ -116,13 +116,16 @@ class SamePhase:
     found: Correlations
     chance: Chance
     link: Link
+    line_to_line: Bools
+    """The clusters that read between phases among others that do not. Only clusters of one kind are compared."""
     silent: bool
     """Whether clusters that are labelled alike correlate hardly more than others, so that the model does not hold."""
 
     @staticmethod
-    def learn(found: Correlations, labelled: Labelled, suspect: bool) -> "SamePhase":
+    def learn(found: Correlations, labelled: Observed, suspect: bool) -> "SamePhase":
         """The correlations can be found silent only if they are `suspect`."""
-        settings, pairs, chance = labelled.settings, labelled.examples.same_phase, Chance.learn(found, labelled)
+        settings, line, chance = labelled.settings, labelled.line_to_line, Chance.learn(found, labelled)
+        pairs = labelled.examples.same_phase.of_one_kind(line)
         each = found.value[pairs.clusters]
         examples = _pooled(each, pairs)[pairs.count > 0]
         expected, strays = np.array(settings.same_phase), settings.strays * len(labelled.clusters)
@@ -130,8 +133,8 @@ class SamePhase:
         kernel = _kernel(chance.readings)
         fit = np.log((_normal(expected) + chance.weights) @ kernel / (2 * chance.weights @ kernel))
         if suspect and len(examples) > max(10 * strays, 5) and fit @ _histogram(fisher(each)) < 0:
-            return SamePhase(found, chance, Link.worthless(), True)
-        return SamePhase(found, chance, Link.learn(expected, examples, strays, chance, labelled).rising(), False)
+            return SamePhase(found, chance, Link.worthless(), line, True)
+        return SamePhase(found, chance, Link.learn(expected, examples, strays, chance, labelled).rising(), line, False)
 
     def __call__(self, pairs: Pairs) -> Floats:
         """For each entry, log ½ (L(sum of the earlier) + mean min(Lₚ, 1) + Σ max(Lₚ - 1, 0)); zero if it is the first.
@@ -139,6 +142,7 @@ class SamePhase:
         A cluster follows either all the earlier ones on its phase a little, or any one of them, p. It is explained
         once, so links are not counted many times over. Unrelated members take nothing from a link, and add none.
         """
+        pairs = pairs.of_one_kind(self.line_to_line)
         value, share = self.found.value[pairs.clusters], self.found.share[pairs.clusters]
         pooled = self.link(_pooled(value, pairs), pairs.total(share) / np.maximum(pairs.count, 1))
         odds = self.link(value, share)

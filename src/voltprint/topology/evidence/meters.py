@@ -25,11 +25,11 @@ class Meters:
 
     @staticmethod
     def learn(labelled: Labelled) -> "Meters | None":
-        cluster, settings = labelled.clusters.of, labelled.settings
+        cluster, settings = labelled.cluster, labelled.settings
         if (labelled.known.share_of_meter == 1).all():
             return None
         (a, b), shared = shared_meters(cluster, labelled.known)
-        several, ties = np.bincount(cluster) > 1, np.zeros((len(labelled.clusters),) * 2, np.float32)
+        several, ties = np.bincount(cluster) > 1, np.zeros((len(labelled.supplies),) * 2, np.float32)
         weight = np.where((shared == 1) & several[a] & several[b], settings.lone_tie, np.sqrt(shared))
         ties[a, b] = weight * log_odds(settings.wrong_meter, labelled.nearby)
         return Meters(ties)

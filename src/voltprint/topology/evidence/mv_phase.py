@@ -12,7 +12,7 @@ from voltprint.model.supply import ORDERS, PHASES, UNKNOWN
 from voltprint.numerics.correlation import cut_into
 from voltprint.numerics.grouped import members
 from voltprint.topology.background import Background
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.evidence.transformers import Transformers
 from voltprint.topology.score import Trials
 from voltprint.topology.settings import Settings
@@ -37,7 +37,7 @@ class MvPhase:
     """The chance that a transformer with several phases is lettered unlike the rest."""
 
     @staticmethod
-    def learn(labelled: Labelled, prior: Transformers, stated: Floats) -> "MvPhase | None":
+    def learn(labelled: Observed, prior: Transformers, stated: Floats) -> "MvPhase | None":
         """None if nothing names a phase, or the MV phases do not show.
 
         Args:
@@ -46,28 +46,39 @@ class MvPhase:
         if (labelled.known.phase == UNKNOWN).all():
             return None
         settings, supplies, stated = labelled.settings, labelled.supplies, softmax(stated, axis=1)
-        busbar = Background.of_common_mode(labelled.common).damped(labelled.clusters.busbar)
+        busbar = Background.of_common_mode(labelled.signals.common).damped(labelled.clusters.busbar)
         taught = np.eye(len(PHASES))[supplies.phase] if labelled.searched else stated
-        predicted, grouped = _predict(busbar, supplies.transformer, taught, settings)
-        misleading = settings.mv_misleading * (1.05 - prior.single_phase)
-        chance = softmax(SHARPNESS[:, None, None] * predicted, axis=2) * (1 - misleading) + misleading / len(PHASES)
-        agreeing = np.sum(chance * stated, axis=2)
-        wrong = (WRONG * prior.single_phase**2 + 0.005)[:, None, None]
-        fit = np.log(agreeing * (1 - wrong) + wrong / len(PHASES)).sum(axis=2).max(axis=0)
-        # Wrong statements hide how sharp the signature is, above all when a whole lateral's are wrong together. Where
-        # it falls into three clear groups, and they fit the statements at all, its own scatter is the better guide.
-        apart = grouped and fit.max() - fit[0] > 10 * settings.mv_caution
-        fitting = np.flatnonzero(fit > fit[0] if apart else fit >= fit.max() - settings.mv_caution)
-        if not fitting[0]:
-            return None
-        shown = settings.mv_sharpness * _sharpness(predicted)
-        chosen = chance[fitting[np.abs(SHARPNESS[fitting] - shown).argmin()]]
+        votes, misleading = np.zeros_like(stated), settings.mv_misleading * (1.05 - prior.single_phase)
+        # The three pairs of phases are three other groups than the three phases.
+        for kind in np.unique(labelled.between):
+            rows = np.flatnonzero(labelled.between == kind)
+            predicted, grouped = _predict(busbar[rows], supplies.transformer[rows], taught[rows], settings)
+            votes[rows] = _votes(predicted, grouped, stated[rows], misleading, prior.single_phase, settings)
         unlike = settings.mv_lettering + settings.lettering_among_poles * prior.single_phase**2
-        return MvPhase(np.log(chosen / chosen.max(axis=1, keepdims=True)), unlike)
+        return MvPhase(votes, unlike) if votes.any() else None
 
     def __call__(self, trials: Trials) -> Floats:
         several = np.count_nonzero(trials.by_phase(), axis=0) > 1
         return trials.lettered(self.votes, several * self.unlike, repeated=True)
+
+
+def _votes(
+    predicted: Floats, grouped: bool, stated: Floats, misleading: float, single_phase: float, settings: Settings
+) -> Floats:
+    """log softmax(s · ŷ) for the sharpness s that fits what is `stated`; zero if none does better than no sharpness."""
+    chance = softmax(SHARPNESS[:, None, None] * predicted, axis=2) * (1 - misleading) + misleading / len(PHASES)
+    agreeing = np.sum(chance * stated, axis=2)
+    wrong = (WRONG * single_phase**2 + 0.005)[:, None, None]
+    fit = np.log(agreeing * (1 - wrong) + wrong / len(PHASES)).sum(axis=2).max(axis=0)
+    # Wrong statements hide how sharp the signature is, above all when a whole lateral's are wrong together. Where
+    # it falls into three clear groups, and they fit the statements at all, its own scatter is the better guide.
+    apart = grouped and fit.max() - fit[0] > 10 * settings.mv_caution
+    fitting = np.flatnonzero(fit > fit[0] if apart else fit >= fit.max() - settings.mv_caution)
+    if not fitting[0]:
+        return np.zeros_like(predicted)
+    shown = settings.mv_sharpness * _sharpness(predicted)
+    chosen = chance[fitting[np.abs(SHARPNESS[fitting] - shown).argmin()]]
+    return np.log(chosen / chosen.max(axis=1, keepdims=True))
 
 
 def _predict(busbar: Floats, transformer: Ints, taught: Floats, settings: Settings) -> tuple[Floats, bool]:

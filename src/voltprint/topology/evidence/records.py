@@ -75,7 +75,7 @@ class Records:
     @staticmethod
     def learn(labelled: Labelled, prior: Transformers) -> "Records":
         """The error rates are those against the labels, once there has been a search."""
-        known, cluster, settings = labelled.known, labelled.clusters.of, labelled.settings
+        known, cluster, settings = labelled.known, labelled.cluster, labelled.settings
         voting, found = ~known.head & ~known.verified, labelled.supplies.take(cluster)
 
         def rate(recorded: Ints, answer: Ints, expected: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.score import Trials
 
 CLASSES = 80
@@ -28,7 +28,7 @@ class Upstream:
     other_phase: Floats
 
     @staticmethod
-    def learn(labelled: Labelled) -> "Upstream":
+    def learn(labelled: Observed) -> "Upstream":
         busbar, settings = labelled.clusters.busbar, labelled.settings
         place = busbar @ labelled.background.movements
         local = np.maximum(np.einsum("ct,ct->c", busbar, busbar) - np.sum(place**2, axis=1), TINY)

@@ -6,7 +6,7 @@ import numpy as np
 
 from voltprint.data.arrays import Floats
 from voltprint.numerics.correlation import Correlations
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.evidence.links import Link, SamePhase
 from voltprint.topology.score import Trials
 
@@ -25,13 +25,16 @@ class Voltage:
     """Of the links on one phase. It is less than one where the shared impedance tells of the same links."""
 
     @staticmethod
-    def learn(labelled: Labelled, weight: float) -> "Voltage":
+    def learn(labelled: Observed, weight: float) -> "Voltage":
         clusters = labelled.clusters
         hardly_any_alike = len(clusters) > 0.75 * len(clusters.of)
         same = SamePhase.learn(Correlations.of(clusters.local, clusters.seen), labelled, suspect=hardly_any_alike)
-        examples = same.found.value[labelled.examples.other_phase.clusters]
-        other = Link.learn(np.array(labelled.settings.other_phase), examples, 0, same.chance, labelled)
-        other = other.below(same.link, labelled.settings.across_phases)
+        examples = same.found.value[labelled.examples.other_phase.of_one_kind(same.line_to_line).clusters]
+        # Two supplies between phases have no neutral to oppose them, and a conductor in common.
+        settings, between = labelled.settings, labelled.between.mean()
+        expected = (1 - between) * np.array(settings.other_phase) + between * np.array(settings.shared_conductor)
+        other = Link.learn(expected, examples, 0, same.chance, labelled)
+        other = other.below(same.link, settings.across_phases)
         return Voltage(same, Link.worthless() if same.silent else other, weight)
 
     def affinity(self) -> Floats:
@@ -40,7 +43,8 @@ class Voltage:
         return either(self.same.found.value, self.same.found.share)
 
     def __call__(self, trials: Trials) -> Floats:
-        same, pairs, found = self.same(trials.same_phase), trials.other_phase, self.same.found
+        same, found = self.same(trials.same_phase), self.same.found
+        pairs = trials.other_phase.of_one_kind(self.same.line_to_line)
         value, count = found.value[pairs.clusters], np.maximum(pairs.count, 1)
         odds = self.other(value, found.share[pairs.clusters])
         usual = np.minimum(odds, 1)

@@ -7,7 +7,7 @@ from voltprint.data.pictures import picture_table
 from voltprint.data.readings import Readings
 from voltprint.data.threads import on_one_thread
 from voltprint.topology.findings import Findings
-from voltprint.topology.pictures.evidence import evidence
+from voltprint.topology.pictures.evidence import balances, evidence
 from voltprint.topology.pictures.learning import learning
 from voltprint.topology.pictures.similarity import similarity
 
@@ -15,7 +15,8 @@ from voltprint.topology.pictures.similarity import similarity
 @on_one_thread
 def pictures(grid: Readings, found: Findings) -> pd.DataFrame:
     """Every picture of one solution."""
-    local = unit(found.traces.local)
-    return picture_table(
-        [*evidence(grid, found, local), *similarity(local, found.placed), *learning(found.stages, found.placed)]
-    )
+    drawn = [*learning(found.stages, found.placed)]
+    if traces := found.traces:
+        local, placed = unit(traces.local), found.placed.iloc[traces.rows]
+        drawn = [*evidence(grid, placed, found.changes, traces, local), *similarity(local, placed), *drawn]
+    return picture_table([*drawn, *balances(grid, found)])

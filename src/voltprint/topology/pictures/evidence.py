@@ -9,8 +9,9 @@ import pandas as pd
 from voltprint.data.arrays import Bools, Floats, Ints, median, unit
 from voltprint.data.pictures import Picture, packed
 from voltprint.data.readings import Readings
-from voltprint.model.supply import PHASES
+from voltprint.model.supply import CONNECTIONS, UNKNOWN
 from voltprint.topology.findings import Findings
+from voltprint.topology.inference import Traces
 from voltprint.topology.settings import SETTINGS
 
 READINGS = 96
@@ -18,27 +19,29 @@ NEIGHBOURS = 3
 """A group is drawn as the mean of its channels most like the one in question, as other feeders would blur it."""
 URGENCY = {"corrected": 3, "uncertain": 2, "filled": 1}
 MOVED = 4
-LEAST_VOLTS = 0.01
+LEAST_SCALE = 0.01
 SIGNALS = {"mv_phase": "phase", "upstream": "supply", "impedance": "load"}
 """What is drawn for the term that decided. For any other it is the ``local`` voltage."""
 _LAG = np.arange(READINGS) - np.arange(READINGS)[:, None]
 UNWHITEN = np.triu(SETTINGS.memory ** np.abs(_LAG))
 
 
-def evidence(grid: Readings, found: Findings, local: Floats) -> Iterator[Picture]:
+def evidence(
+    grid: Readings, placed: pd.DataFrame, changes: pd.DataFrame, traces: Traces, local: Floats
+) -> Iterator[Picture]:
     """For each customer whose record is not confirmed, its latest readings; for one that moved, those around then.
 
     Args:
-        local: The channels' local voltages, of length one.
+        placed: The channels that have a voltage.
+        local: Their local voltages, of length one.
     """
-    placed, traces, times = found.placed, found.traces, grid.times
-    moves = {(move.meter, move.channel): move for move in found.changes.itertuples()}
+    times, moves = grid.times, {(move.meter, move.channel): move for move in changes.itertuples()}
     moved = np.array([key in moves for key in zip(placed.meter.tolist(), placed.channel.tolist(), strict=True)])
     wanted = (placed.role == "customer").to_numpy() & (moved | placed.status.isin(URGENCY).to_numpy())
+    wanted &= (placed.decided_by != "energy").to_numpy()
     signal = np.where(moved, "local", placed.decided_by.map(SIGNALS).fillna("local").to_numpy(str))
     groups, seen = _Groups(placed), traces.signals.seen
     step = times.get_indexer(traces.signals.times)
-    clock, minutes = times.tz_localize(None).to_numpy("datetime64[s]"), (times[1] - times[0]).total_seconds() / 60
     for kind in np.unique(signal[wanted]):
         rows = np.flatnonzero(wanted & (signal == kind))
         mine = theirs = traces.local
@@ -52,8 +55,7 @@ def evidence(grid: Readings, found: Findings, local: Floats) -> Iterator[Picture
             move = moves.get((channel.meter, channel.channel))
             own, rival, other = groups.compared(int(row), channel, move, kind, likeness)
             moved_at = int(times.searchsorted(move.changed_at)) if move else None
-            end = step[seen[row]].max(initial=0) + 1 if moved_at is None else moved_at + READINGS // 2
-            start = int(max(min(end, len(times)) - READINGS, 0))
+            start = _start(len(times), step[seen[row]].max(initial=0) + 1, moved_at)
             span = slice(*np.searchsorted(step, [start, start + READINGS]))
             series = np.full((3, min(READINGS, len(times))), np.nan)
             shown = [
@@ -62,18 +64,91 @@ def evidence(grid: Readings, found: Findings, local: Floats) -> Iterator[Picture
                 (theirs, _most_alike(other, likeness)),
             ]
             series[:, step[span] - start] = level * _means(shown, seen, span)
-            scale = round(float(np.abs(np.nan_to_num(series)).max()) + LEAST_VOLTS, 2)
-            drawing = {
-                "signal": str(kind),
-                "start": str(clock[start]),
-                "minutes": minutes,
-                "volts": scale,
-                "series": packed(series / scale),
-                "rival": rival,
-                "moved": None if moved_at is None else moved_at - start,
-            }
-            urgency = MOVED if move else URGENCY[channel.status]
-            yield Picture("evidence", channel.meter, channel.channel, channel.transformer, urgency, drawing)
+            yield _picture(
+                channel,
+                str(kind),
+                series,
+                rival,
+                times[start : start + 2],
+                None if moved_at is None else moved_at - start,
+            )
+
+
+def balances(grid: Readings, found: Findings) -> Iterator[Picture]:
+    """The same where energy decided: the channel's load, beside what the other customers leave of each head's."""
+    flows, times = found.flows, grid.times
+    if flows is None:
+        return
+    placed = found.placed.iloc[flows.rows]
+    moves = {(move.meter, move.channel): move for move in found.changes.itertuples()}
+    cells = [
+        (name, int(phase)) for name, phase in zip(found.names(flows.heads.transformer), flows.heads.phase, strict=True)
+    ]
+    number = {cell: k for k, cell in reversed(list(enumerate(cells)))}
+
+    def cell_of(transformer: str, phase: str) -> int | None:
+        return number.get(
+            (transformer, CONNECTIONS.index(phase) if phase in CONNECTIONS[:3] else 0),
+            number.get((transformer, UNKNOWN)),
+        )
+
+    for row, channel in enumerate(placed.itertuples()):
+        move = moves.get((channel.meter, channel.channel))
+        own = cell_of(channel.transformer, channel.phase)
+        if channel.decided_by != "energy" or own is None or not (move or channel.status in URGENCY):
+            continue
+        role, *other = (
+            ("earlier", move.transformer_before, move.phase_before)
+            if move
+            else ("recorded", channel.recorded_transformer, channel.recorded_phase)
+        )
+        theirs, load = cell_of(*other), flows.load[row]
+        shown = [own] if theirs in (None, own) else [own, theirs]
+        moved_at = int(times.searchsorted(move.changed_at)) if move else None
+        # A load shows best on its busiest day.
+        busiest = np.convolve(load**2, np.ones(READINGS // 2), "same").argmax() + READINGS // 2
+        start = _start(len(load), int(busiest), None if moved_at is None else moved_at - 1)
+        span = slice(start, start + READINGS)
+        series = np.full((3, len(load[span])), np.nan)
+        series[: 1 + len(shown)] = _unwhitened(
+            np.r_[[load[span]], flows.rest[shown, span] + flows.share[row, shown, None] * load[span]]
+        )
+        rival = [role, other[0], max(cells[shown[1]][1], 0)] if len(shown) > 1 else None
+        yield _picture(
+            channel,
+            "energy",
+            series,
+            rival,
+            times[start + 1 : start + 3],
+            None if moved_at is None else moved_at - 1 - start,
+        )
+
+
+def _start(length: int, end: int, moved_at: int | None) -> int:
+    """Of the readings that are shown: those up to `end`, or those around a move."""
+    return int(max(min(end if moved_at is None else moved_at + READINGS // 2, length) - READINGS, 0))
+
+
+def _picture(
+    channel: Any, signal: str, series: Floats, rival: list[Any] | None, first: pd.DatetimeIndex, moved: int | None
+) -> Picture:
+    """`first` holds the first two times."""
+    scale = round(float(np.abs(np.nan_to_num(series)).max()) + LEAST_SCALE, 2)
+    drawing = {
+        "signal": signal,
+        "start": first[0].strftime("%Y-%m-%dT%H:%M:%S"),
+        "minutes": (first[1] - first[0]).total_seconds() / 60,
+        "scale": scale,
+        "series": packed(series / scale),
+        "rival": rival,
+        "moved": moved,
+    }
+    urgency = URGENCY[channel.status] if moved is None else MOVED
+    return Picture("evidence", channel.meter, channel.channel, channel.transformer, urgency, drawing)
+
+
+def _unwhitened(series: Floats) -> Floats:
+    return series @ UNWHITEN[: series.shape[1], : series.shape[1]]
 
 
 class _Groups:
@@ -81,13 +156,13 @@ class _Groups:
 
     def __init__(self, placed: pd.DataFrame) -> None:
         self._transformer, names = pd.factorize(placed.transformer)
-        self._names, self._phase = names.tolist(), pd.Index(PHASES).get_indexer(placed.phase)
+        self._names, self._phase = names.tolist(), pd.Index(CONNECTIONS).get_indexer(placed.phase)
         self._numbers = {name: number for number, name in enumerate(self._names)}
 
     def on(self, transformer: str, phase: str) -> Bools:
         """A blank transformer stands for any, and so does anything but one phase."""
         found = (self._transformer == self._numbers.get(transformer, -1)) | (not transformer)
-        return found & (self._phase == PHASES.index(phase)) if phase in PHASES else found
+        return found & (self._phase == CONNECTIONS.index(phase)) if phase in CONNECTIONS else found
 
     def compared(
         self, row: int, channel: Any, move: Any, signal: str, likeness: Floats
@@ -107,7 +182,7 @@ class _Groups:
             if (rows & outside).any():
                 best = _most_alike(rows & outside, likeness)[-1]
                 name, phase = "" if wide else self._names[self._transformer[best]], int(self._phase[best])
-                return own & outside, [role, name, phase], self.on(name, PHASES[phase]) & outside
+                return own & outside, [role, name, phase], self.on(name, CONNECTIONS[phase]) & outside
         return own & outside, None, np.zeros(len(likeness), bool)
 
 
@@ -120,4 +195,4 @@ def _means(groups: list[tuple[Floats, Ints]], seen: Bools, span: slice) -> Float
     """The mean of each group's rows of a whitened signal, as a voltage again; NaN where the group has no reading."""
     counts = np.array([seen[rows, span].sum(axis=0) for _, rows in groups])
     means = np.array([signal[rows, span].sum(axis=0) for signal, rows in groups]) / np.maximum(counts, 1)
-    return np.where(counts > 0, means @ UNWHITEN[: means.shape[1], : means.shape[1]], np.nan)
+    return np.where(counts > 0, _unwhitened(means), np.nan)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from voltprint.data.arrays import Floats, Ints
 from voltprint.data.pictures import Picture, packed
-from voltprint.model.supply import PHASES
+from voltprint.model.supply import CONNECTIONS
 
 MOST_CHANNELS = 90
 """A larger transformer is shown by an even sample of its channels."""
@@ -15,7 +15,7 @@ MOST_CHANNELS = 90
 
 def similarity(local: Floats, placed: pd.DataFrame) -> Iterator[Picture]:
     """Each transformer's matrix of correlations below the diagonal, by phase and then by likeness."""
-    meter, phase = placed.meter.to_numpy(), pd.Index(PHASES).get_indexer(placed.phase)
+    meter, phase = placed.meter.to_numpy(), pd.Index(CONNECTIONS).get_indexer(placed.phase)
     customer, open_ = (placed.role == "customer").to_numpy(), placed.status.isin(["corrected", "uncertain"]).to_numpy()
     for name, everyone in placed.groupby("transformer").indices.items():
         rows = everyone[customer[everyone]]
@@ -29,7 +29,7 @@ def similarity(local: Floats, placed: pd.DataFrame) -> Iterator[Picture]:
         order = order[np.argsort(phase[shown[order]], kind="stable")]
         drawing = {
             "meters": meter[shown[order]].tolist(),
-            "sizes": np.bincount(phase[shown], minlength=len(PHASES)).tolist(),
+            "sizes": np.bincount(phase[shown], minlength=len(CONNECTIONS)).tolist(),
             "of": len(rows),
             "lower": packed(alike[np.ix_(order, order)][np.tri(len(order), k=-1, dtype=bool)]),
         }

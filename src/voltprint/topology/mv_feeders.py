@@ -1,0 +1,85 @@
+"""One level up: which MV feeder each transformer is on.
+
+Transformers on one feeder share its voltage, as customers on one transformer share theirs. So the same model is solved
+again, with each transformer as a channel and each feeder as a transformer.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from voltprint.data.arrays import TINY, Floats, Ints, mean_or_zero, median
+from voltprint.data.readings import Readings
+from voltprint.model.supply import UNKNOWN
+from voltprint.numerics.grouped import firsts, numbered, sums
+from voltprint.topology.assignments import Names, answers
+from voltprint.topology.inference import Inference, infer
+from voltprint.topology.known import Known
+
+COLUMNS = ["mv_feeder", "status", "confidence", "mv_feeder_before", "changed_at", "evidence"]
+
+
+def find_feeders(
+    readings: Readings, inference: Inference, names: Names, recorded: pd.Series, taken: Collection[str], part: str
+) -> pd.DataFrame:
+    """The ``COLUMNS`` by transformer, for those that have a voltage; none if no feeder is `recorded` for any of them."""
+    transformer, stayed = inference.supplies.transformer, np.ones(len(readings.meter), bool)
+    stayed[[move.row for move in inference.moves]] = False
+    likely = inference.confidence.posterior.given(transformer).sum(axis=1) > 0.5
+    rows = np.flatnonzero(stayed & likely & (readings.voltage > 0).any(axis=1))
+    numbers, unit = np.unique(transformer[rows], return_inverse=True)
+    booked = recorded.reindex(names(numbers), fill_value="")
+    feeders = sorted(set(booked) - {""})
+    if not feeders or len(numbers) < 2:
+        return pd.DataFrame(columns=COLUMNS)
+
+    supply = numbered(unit, inference.supplies.phase[rows])
+    # A single-phase transformer shows one phase of its feeder, and any other the mean of the three.
+    phase = np.where(np.bincount(unit[firsts(supply)]) == 1, inference.supplies.phase[rows[firsts(unit)]], UNKNOWN)
+    voltage = _mean(_quietest(readings.voltage[rows], supply), unit[firsts(supply)], np.ones(supply.max() + 1))
+    known = Known.of(pd.Index(feeders).get_indexer(booked), np.maximum(phase, 0), len(feeders))
+    units = Readings(readings.times, booked.index.to_numpy(object), np.full(len(booked), "", object), voltage)
+    above = infer(units, known, settings=inference.settings.one_level_up())
+
+    found, moves = above.supplies, {move.row: move for move in above.moves if move.before[0] != move.after[0]}
+    left = np.array([move.before[0] for move in moves.values()], int)
+    named = Names(feeders, np.r_[found.transformer, left], taken, part, "feeder")
+    sure = replace(above.sureness(found), lettered=np.zeros(len(found), bool))
+    record = pd.DataFrame({"transformer": booked, "phase": "", "channel": ""})
+    table = answers(record, named, found.transformer, record.phase.to_numpy(), sure)
+    before = pd.Series(named(left), booked.index[list(moves)], dtype=str).reindex(booked.index, fill_value="")
+    others = np.bincount(found.transformer)[found.transformer] - 1
+    return table.assign(
+        mv_feeder=table.transformer,
+        confidence=table.transformer_confidence,
+        mv_feeder_before=before,
+        changed_at=pd.Series([move.at for move in moves.values()], booked.index[list(moves)], readings.times.dtype),
+        evidence=list(map(_sentence, others, above.likeness)),
+    )[COLUMNS]
+
+
+def _quietest(voltage: Floats, supply: Ints) -> Floats:
+    """Each supply's voltage over its mean, as its quietest channels show it: they are nearest to the transformer."""
+    relative = np.where(voltage > 0, voltage, np.nan)
+    relative /= mean_or_zero(relative, 1)[:, None].astype(np.float32)
+    steps = np.diff(relative)
+    noise = mean_or_zero((steps - median(steps[:: len(steps) // 200 + 1], 0)) ** 2, 1)
+    noise = np.where(noise > 0, noise, np.inf)
+    return _mean(relative, supply, (noise.min() / noise) ** 2 + TINY)
+
+
+def _mean(series: Floats, group: Ints, weight: Floats) -> Floats:
+    """Each group's weighted mean; NaN where under half of its weight has a reading."""
+    weight = weight / np.bincount(group, weight)[group]
+    present = sums(group, (~np.isnan(series)).astype(np.float32), weight)
+    return sums(group, np.nan_to_num(series), weight) / np.where(present > 0.5, present, np.nan)
+
+
+def _sentence(others: int, likeness: float) -> str:
+    if not others:
+        return "No other transformer is on this feeder, so it rests on its record and on following no other feeder."
+    company = "the other transformer" if others == 1 else f"the {others} other transformers"
+    verb = "moves with" if likeness > 0.1 else "has little in common with"
+    return f"Its voltage {verb} {company} on this feeder (r = {likeness:.2f})."
