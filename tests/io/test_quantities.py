@@ -128,3 +128,35 @@ def test_a_letter_is_a_phase_only_beside_its_fellows():
     assert measures(["current_a"])["current_a"].phase == ""
     assert measures(["current_a", "current_b"])["current_a"].phase == "A"
     assert measures(["Power (W)", "Power B (W)"])["Power (W)"].phase == ""
+
+
+@pytest.mark.parametrize(
+    ("columns", "channels", "kw"),
+    [
+        ({"kWh": 3}, [""], [12]),
+        ({"kWh": 3, "Va": "", "Vb": "", "Vc": ""}, [""], [12]),
+        ({"kWh L1": 1, "kWh L2": 2, "kWh L3": 3}, ["L1", "L2", "L3"], [4, 8, 12]),
+        ({"kWh L1": 1, "kWh L2": 2, "kWh L3": 3, "kWh total": 6}, ["L1", "L2", "L3"], [4, 8, 12]),
+    ],
+)
+def test_energy_is_read_without_a_voltage(columns, channels, kw):
+    readings, _ = read({title.replace("kWh", "interval kWh"): value for title, value in columns.items()})
+    assert (list(readings.channel), list(readings.p_kw[:, 5])) == (channels, kw)
+
+
+def test_a_blank_voltage_is_noted_only_on_meters_that_have_one():
+    patchy = ["", "", *["230"] * 58]
+    _, notes = read(
+        {
+            "timestamp": np.tile(TIMES, 2),
+            "meter": np.repeat(["m", "n"], 60),
+            "kW": 1,
+            "voltage": patchy + [""] * 60,
+        }
+    )
+    assert "blank in 2 rows" in notes
+
+
+def test_an_unknown_column_that_looks_like_a_voltage_is_named():
+    _, notes = read({"kW": 1, "U_x": 230 + np.arange(60) % 3, "status": "ok", "temperature": 20})
+    assert notes.count("looks like one") == notes.count("'U_x' looks like one") == 1

@@ -80,6 +80,13 @@ def respellings(rows: pd.DataFrame) -> dict[str, str]:
     return usual
 
 
+def commonest_spellings(names: pd.Series) -> dict[str, str]:
+    """For each of the names of feeders or substations that is another spelling of one, the commonest."""
+    counts = Counter(names[names != ""].dropna().tolist())
+    usual = {name: max(group, key=counts.__getitem__) for group in _alike(counts).values() for name in group}
+    return {name: own for name, own in usual.items() if name != own}
+
+
 def as_recorded(names: Iterable[str], recorded: Collection[str]) -> dict[str, str]:
     """For each of another input's ``names``, the one of the ``recorded`` that it spells, or else itself."""
     alike = _alike(recorded)

@@ -21,13 +21,17 @@ def read_locations(records: Records, notes: list[str]) -> pd.DataFrame | None:
     return None if table is None else table.drop_duplicates("meter", ignore_index=True)
 
 
-def in_one_plane(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Tables with the same pair of ``AXES``, as ``x`` and ``y``. Degrees of longitude shrink to those of latitude."""
-    if "latitude" not in tables[0]:
-        return list(tables)
-    shrink = np.cos(np.radians(pd.concat([table.latitude for table in tables]).mean()))
-    names = dict(zip(("longitude", "latitude"), PLANE, strict=True))
-    return [table.assign(longitude=table.longitude * shrink).rename(columns=names) for table in tables]
+def in_one_plane(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """``x`` and ``y`` from each of two inputs' ``coordinates``. If they share no kind, the first gets none.
+
+    Degrees of longitude are shrunk to the length of those of latitude.
+    """
+    kinds = [{tuple(table.columns[1:]): table.iloc[:, 1:] for table in tables} for tables in (first, second)]
+    axes = max(AXES, key=lambda axes: (axes in kinds[1], axes in kinds[0]))
+    tables = [own.get(axes, pd.DataFrame(columns=axes, dtype=float)).set_axis(PLANE, axis=1) for own in kinds]
+    north = np.concatenate([table.y for table in tables])
+    shrink = np.cos(np.radians(north.mean())) if "latitude" in axes and len(north) else 1
+    return [table.assign(x=table.x * shrink) for table in tables]
 
 
 def coordinates(original: pd.DataFrame, ids: pd.Series, name: str, notes: list[str]) -> Iterator[pd.DataFrame]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -18,7 +19,7 @@ ALL_THREE = re.compile(r"(3|THREE|TRI|POLY)(P|PH|PHASES?|F|~|Φ|Ø)|TRI|TRIPHAS�
 ANY_ONE = re.compile(
     r"(1|SINGLE|MONO|SPLIT)(P|PH|PHASE|F|~|Φ|Ø)|SINGLE|MONO|MONOPHASÉ|MONOF[AÁ]SIC[OA]|MONOFASE|EINPHASIG"
 )
-ANY_TWO = re.compile(r"(2|TWO|BI)(P|PH|PHASES?|F|~|Φ|Ø)|BIPHASÉ|BIF[AÁ]SIC[OA]|BIFASE|ZWEIPHASIG")
+ANY_TWO = re.compile(r"(2|TWO|BI)(P|PH|PHASES?|F|~|Φ|Ø)|BI|BIPHASÉ|BIF[AÁ]SIC[OA]|BIFASE|ZWEIPHASIG")
 MOST_WITHOUT_A_TWO = 12
 
 
@@ -56,7 +57,7 @@ def stated_count(text: str) -> int:
 
 def _core(text: str) -> str:
     """In capitals, without punctuation or the word for phase."""
-    bare = re.sub(r"^(PHASE|FASE)S\b|\b(AND|TO)\b|[\s,;/+&_\N{EN DASH}-]|\.0$", "", text.upper())
+    bare = re.sub(r"^(PHASE|FASE)S\b|\b(AND|TO)\b|[\s,;/+&_\N{EN DASH}-]|\.0?$", "", normalize("NFKC", text).upper())
     return re.sub(r"^(PHASE|FASE|PH)(?=.)|(?:(?<=^[A-Z])|(?<=^[A-Z]{2}))PHASE$", "", bare)
 
 
@@ -78,9 +79,7 @@ def _words(meanings: dict[str, str], names: Sequence[str]) -> dict[str, str]:
     words = {phase: text for text, phase in reversed(meanings.items())}
     if not (colours := len(names[0]) > 2):
         words |= {
-            phase: text.upper()
-            for phase, text in words.items()
-            if text.upper() == "".join(re.findall("|".join(names), text.upper()))
+            phase: text.upper() for phase, text in words.items() if re.fullmatch(f"({'|'.join(names)})+", text.upper())
         }
     one, two = (next((words[phase] for phase in kind if phase in words), "") for kind in (THREE_PHASE, PAIRS))
     written = _written(one, 1, names) or _written(two, 2, names)

@@ -13,10 +13,10 @@ from voltprint.data.samples import Samples
 from voltprint.data.wording import counted, examples
 from voltprint.io.industry import read_industry
 from voltprint.io.layouts.assembly import Assembled, assemble
+from voltprint.io.layouts.channels import one_kind_of_channel, single_phase
 from voltprint.io.layouts.header import ReadingsLayout
 from voltprint.io.layouts.levels import note_mixed_levels
 from voltprint.io.layouts.period import within_period
-from voltprint.io.layouts.phases import one_kind_of_channel, single_phase
 from voltprint.io.layouts.power import with_power
 from voltprint.io.layouts.rows import join
 from voltprint.io.layouts.stems import stem

@@ -34,7 +34,7 @@ ROLE_WORDS = {
     "source": "slack infeed grid feeder_source",
 }
 ROLES = {word: role for role, words in ROLE_WORDS.items() for word in (role, *words.split())}
-CHANNEL_OF = dict(zip(("A", "B", "C", "AB", "BC", "CA"), (*CHANNELS[1:], *LINE_CHANNELS), strict=True))
+CHANNEL_ON = dict(zip(("A", "B", "C", "AB", "BC", "CA"), (*CHANNELS[1:], *LINE_CHANNELS), strict=True))
 RATIO = re.compile(r"([\d.,]+) ?[AV]?(?: ?[/:] ?([\d.,]+) ?[AV]?)?")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -80,9 +80,9 @@ def read_records(
     rows = rows.assign(transformer=_known_transformers(table.name, rows, notes, exact_names))
     if not exact_names:
         rows = rows.assign(transformer=_in_one_spelling(table.name, rows, notes))
-    # The readings of a meter with one line channel have a blank channel.
-    lone = rows.channel.isin(LINE_CHANNELS) & (rows.groupby("meter").channel.transform("nunique") == 1)
-    rows = rows.assign(channel=rows.channel.mask(lone, ""))
+        # The readings of a meter with one line channel have a blank channel.
+        lone = rows.groupby("meter", sort=False).channel.transform("nunique") == 1
+        rows = rows.assign(channel=rows.channel.mask(lone & rows.channel.isin(LINE_CHANNELS), ""))
     rows = rows.assign(verified=latest_checks(rows))
     _check(table, rows[filled].drop_duplicates())
     return Records(table.name, rows, original, titles, Spelling(phases, channels))
@@ -139,8 +139,8 @@ def _phases(table: Table, notes: list[str], unnamed: bool) -> tuple[Coded, dict[
 
 def _channels(table: Table, notes: list[str]) -> tuple[Coded, dict[str, str]]:
     cells, words = read_phases(table, "channel", texts(table, "channel").map(channel_label), notes)
-    names = {channel: words[phase] for phase, channel in CHANNEL_OF.items() if phase in words}
-    return cells.map(lambda phase: CHANNEL_OF.get(phase, "")), names
+    names = {channel: words[phase] for phase, channel in CHANNEL_ON.items() if phase in words}
+    return cells.map(lambda phase: CHANNEL_ON.get(phase, "")), names
 
 
 def _roles(table: Table) -> Coded:

@@ -12,7 +12,7 @@ from voltprint.data.arrays import Floats, Texts
 from voltprint.data.errors import InputError
 from voltprint.data.records import PLANE, SINGLE_PHASE, UNKNOWN_TRANSFORMER, UPSTREAM, Records
 from voltprint.data.spelling import THREE_PHASE
-from voltprint.data.transformer_names import as_recorded
+from voltprint.data.transformer_names import as_recorded, commonest_spellings
 from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import UNIT_WORDS, UNITS
 from voltprint.io.cells import blank_if_missing, numbers, refuse, texts
@@ -37,34 +37,51 @@ def with_transformer_records(
     """
     # The writing of the map reports the meters' unusable coordinates.
     places = list(coordinates(records.original, records.rows.meter, records.name, []))
-    transformers = _from_meters(records.rows)
     if source is None:
-        places = in_one_plane(places[:1]) if places else []
+        meters, _ = _in_one_spelling(records.rows, records.rows[:0], notes)
+        transformers, (place, _) = _from_meters(meters), in_one_plane(places, [])
     else:
         table = load(source, "transformer records", replace(LAYOUT, columns=columns), notes)
-        rows = _rows(table, records, notes, columns)
-        sites = list(coordinates(table.whole()[0], rows.transformer, table.name, notes))
-        if not sites and set(table.positions) == {"transformer"}:
-            raise InputError(
-                f"{table.name}: has no 'mv_feeder', 'substation', 'kva', 'phases' or coordinates; "
-                f"found {examples(map(str, table.whole()[0]), 8)}; name a column with --column TITLE=mv_feeder"
+        meters, rows = _in_one_spelling(records.rows, _rows(table, records, notes, columns), notes)
+        place, site = in_one_plane(places, _sites(table, rows.transformer, notes))
+        if places and place.empty:
+            notes.append(
+                f"{table.name}: its coordinates are of another kind than those of {records.name}, so did not use "
+                "distances; give latitude and longitude in both, or x and y in both."
             )
-        places, sites = _alike(places, sites, f"{records.name} and {table.name}", notes)
-        rows = rows.join(sites[0][PLANE]) if sites else rows
-        transformers = _one_each(table, rows).combine_first(transformers)
-    blanks = UNKNOWN_TRANSFORMER
-    transformers = transformers.reindex(columns=list(blanks)).astype(records.transformers.dtypes.map(_holder))
-    return replace(
-        records,
-        transformers=transformers.fillna({name: "" for name in blanks if blanks[name] == ""})
-        .astype(records.transformers.dtypes)
-        .sort_index(),
-        places=places[0].drop_duplicates("meter").set_index("meter").sort_index() if places else records.places,
-    )
+        transformers = _one_each(table, rows.join(site)).combine_first(_from_meters(meters))
+    place = place.set_axis(pd.Index(meters.meter.array[place.index], dtype=str, name="meter"))
+    place = place[~place.index.duplicated()].sort_index()
+    return replace(records, rows=meters, transformers=_complete(transformers), places=place)
 
 
-def _holder(kind: object) -> type:
-    return float if kind == np.float64 else object
+def _sites(table: Table, names: pd.Series, notes: list[str]) -> list[pd.DataFrame]:
+    original, titles = table.whole()
+    sites = list(coordinates(original, names, table.name, notes))
+    if not sites and set(titles) == {"transformer"}:
+        raise InputError(
+            f"{table.name}: has no 'mv_feeder', 'substation', 'kva', 'phases' or coordinates; "
+            f"found {examples(map(str, original), 8)}; name a column as in --column TITLE=mv_feeder"
+        )
+    return sites
+
+
+def _in_one_spelling(meters: pd.DataFrame, listed: pd.DataFrame, notes: list[str]) -> list[pd.DataFrame]:
+    """Both files' rows, with each feeder and substation written one way."""
+    tables = [meters, listed]
+    for column in UPSTREAM:
+        if usual := commonest_spellings(pd.Series(np.concatenate([table[column] for table in tables]))):
+            other, own = min(usual.items())
+            notes.append(f"Joined the spellings of {column}, such as {examples([other])} for {examples([own])}.")
+            tables = [table.replace({column: usual}) for table in tables]
+    return tables
+
+
+def _complete(known: pd.DataFrame) -> pd.DataFrame:
+    """With every column, and its own kind of blank in each."""
+    cells = known.reindex(columns=list(UNKNOWN_TRANSFORMER)).sort_index().astype(object)
+    filled = cells.where(cells.notna(), pd.Series(UNKNOWN_TRANSFORMER), axis=1)
+    return filled.astype({column: type(blank) for column, blank in UNKNOWN_TRANSFORMER.items()})
 
 
 def _from_meters(rows: pd.DataFrame) -> pd.DataFrame:
@@ -120,11 +137,7 @@ def _ratings(table: Table, columns: Mapping[str, str]) -> Floats:
     stated = RATING_UNIT.search(title) or RATING_UNIT.search(given_name(title, columns) or "")
     units = [found[1] if (found := RATING_UNIT.search(text) or stated) else "kva" for text in cells.values]
     size = np.array([UNITS[UNIT_WORDS[unit.lower()]][2] for unit in units])[cells.codes]
-    if (
-        "kva" not in table.positions
-        or pa.types.is_string(table.data["kva"].type)
-        or pa.types.is_large_string(table.data["kva"].type)
-    ):
+    if "kva" not in table.positions or any(map(RATING_UNIT.search, cells.values)):
         bare = cells.map(lambda text: RATING_UNIT.sub("", text, 1))
         table = replace(table, data=pa.table({"kva": pa.array(bare.rows(), pa.string())}))
     kva = numbers(table, "kva", "float64") * size
@@ -140,21 +153,6 @@ def _phases(table: Table, notes: list[str]) -> Texts:
     count = {text: bare.get(text) or stated_count(text) for text in cells.values}
     named, _ = read_phases(table, "phases", cells.map(lambda text: "" if count[text] else text), notes)
     return np.where(named.rows() != "", named.rows(), cells.map(lambda text: COUNTS.get(count[text], "")).rows())
-
-
-def _alike(
-    places: list[pd.DataFrame], sites: list[pd.DataFrame], names: str, notes: list[str]
-) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
-    """Of the meters' and the transformers' kinds of coordinates, at most one each, in one plane."""
-    for own in places:
-        for other in sites:
-            if own.columns[-1] == other.columns[-1]:
-                own, other = in_one_plane([own, other])
-                return [own], [other]
-    if places and sites:
-        notes.append(f"{names} have different kinds of coordinates, so did not use the distances between them.")
-        places = []
-    return (in_one_plane(places[:1]) if places else []), (in_one_plane(sites[:1]) if sites else [])
 
 
 def _one_each(table: Table, rows: pd.DataFrame) -> pd.DataFrame:

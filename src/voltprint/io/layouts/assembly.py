@@ -14,6 +14,7 @@ from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import rank
 from voltprint.io.cells import Coded, refuse, texts
 from voltprint.io.layouts.header import Plan
+from voltprint.io.layouts.levels import note_likely_voltages
 from voltprint.io.layouts.phases import ALL_CHANNELS, channel_cells, spelling
 from voltprint.io.layouts.preference import preferred
 from voltprint.io.layouts.rows import end_to_end, merge, positions, stack
@@ -99,6 +100,7 @@ def assemble(
     if expect_voltage:
         _note_blank_voltages(table.name, strands, meters, notes)
     columns, ignored = _account(table.name, plan, strands, notes)
+    note_likely_voltages(table, plan, notes)
     if "meter" not in plan.roles and ignored and len(samples.channel_of) > 1.5 * len(listed) * len(instants):
         raise InputError(
             f"{table.name}: its times repeat, but no column is known as the meter; "

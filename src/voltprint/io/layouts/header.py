@@ -21,6 +21,7 @@ NUMBERED = re.compile(r"[A-Za-z_ ]*(\d{1,3})")
 INTERVALS_A_DAY = (24, 48, 96, 144, 288)
 DAY_MINUTES = 1440
 FEWEST_NUMBERED = 20
+MOST_SPARE = 8
 EVERY_COLUMN = "*"
 """The title by which ``--column`` says what all the meters' or times' columns hold."""
 
@@ -47,6 +48,8 @@ class Plan:
     roles: dict[str, int]
     columns: dict[str, Column]
     """Under their names in the ``Table``."""
+    spare: dict[str, int]
+    """Likewise, in a table with no voltage, the positions of the unknown columns that might hold it."""
 
 
 @dataclass
@@ -100,8 +103,9 @@ class ReadingsLayout:
                 name = f"{name} (column {column.position + 1})"
             named[name] = replace(column, given=column.position in given)
         self.numeric.update(named)
-        self.plan = Plan(layout, header, roles, named)
-        return roles | {name: column.position for name, column in named.items()}
+        spare = _spare(titles, columns)
+        self.plan = Plan(layout, header, roles, named, spare)
+        return roles | spare | {name: column.position for name, column in named.items()}
 
     def _named(self, header: Sequence[str]) -> list[str]:
         return [given_name(title, self.columns) or title.strip() for title in header]
@@ -127,6 +131,14 @@ class ReadingsLayout:
 def _missing(column: str, header: Sequence[str], place: str) -> InputError:
     found = examples(header, 8) or "none"
     return InputError(f"{place}: missing column {column!r}; found {found}; name it with --column TITLE={column}")
+
+
+def _spare(titles: dict[int, str], columns: list[Column]) -> dict[str, int]:
+    stated = (measure(column.words) for column in columns)
+    if not all(one and one.quantity not in ("", "voltage") for one in stated):
+        return {}
+    unknown = [position for position, title in titles.items() if measure(title) is None and not columns[0].meter]
+    return {f"column {position + 1}": position for position in unknown[:MOST_SPARE]}
 
 
 def _value_columns(titles: dict[int, str], roles: Mapping[str, object]) -> tuple[str, list[Column]]:

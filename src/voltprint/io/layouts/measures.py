@@ -12,11 +12,13 @@ from voltprint.io.aliases import UNIT_WORDS, UNITS, plain
 PHASES = {label.lower() for labels in aliases.PHASE_SETS for label in labels}
 TERMINALS = {joined(pair): pair for labels in aliases.PHASE_SETS for pair in permutations(labels, 2)}
 """For each label of a channel between two terminals, those of the terminals."""
+PAIR_WORDS = {f"<{label}>": label for label in TERMINALS}
+"""The word that stands for each in a title, and that no title can hold by itself."""
 MEANINGS = {
     kind: {word: meaning for meaning, words in meanings.items() for word in words.split()}
     for kind, meanings in aliases.WORDS.items()
 }
-KNOWN = {*PHASES, *TERMINALS, *UNIT_WORDS, *(word for words in MEANINGS.values() for word in words)}
+KNOWN = {*PHASES, *PAIR_WORDS, *UNIT_WORDS, *(word for words in MEANINGS.values() for word in words)}
 OBIS = re.compile(r"(?<![\d.])(?:1[-.]\d[:.])?(\d{1,2})\.(\d{1,2})\.0(?:[.*]255)?(?![\d.])")
 SIGNED = re.compile(r"(?<![^\W_])(?:([APQR])([+-])|([+-])([APQR]))(?![^\W_])")
 WORD_AND_PHASE = re.compile(r"(.*?)(l[123]|[123abcrstyw])n?")
@@ -108,7 +110,7 @@ def measure(title: str, *, lettered: bool = False) -> Measure | None:
     quantities = stated["quantity"]
     if quantities & {"q", "s"}:  # as in "reactive power"
         quantities -= {"p"}
-    phases = [word for word in words if word in PHASES or word in TERMINALS]
+    phases = [PAIR_WORDS.get(word, word) for word in words if word in PHASES or word in PAIR_WORDS]
     units = {UNIT_WORDS[word] for word in words if word in UNIT_WORDS and word not in PHASES}
     for letter, quantity in (("a", "current"), ("w", "p")):
         could_be_unit = letter in phases and not units and quantities <= {quantity}
@@ -158,13 +160,13 @@ def _signed(match: re.Match[str]) -> str:
 
 
 def _pair(match: re.Match[str]) -> str:
-    """Two terminals as their label. Other than as in ``L1-L2`` they may be anything, so only a voltage has them."""
+    """Two terminals as one word. Other than as in ``L1-L2`` they may be anything, so only a voltage has them."""
     terminals = (f"L{match[2]}", f"L{match[3]}") if match[2] else (match[4].upper(), match[5].upper())
     label = joined(terminals)
     of_voltage = match[1] or any(word in VOLTAGE_WORDS for word in match.string.split("_"))
     is_id = label.isdecimal() and match.start() == 1 and not match[1]
     if label in TERMINALS and (label.startswith("L") or (of_voltage and not is_id)):
-        return f"{match[1]}_{label}"
+        return f"{match[1]}_<{label}>"
     return match[0]
 
 

@@ -1,30 +1,27 @@
-"""How channels are spelt, and which meters have only one."""
+"""How channels are spelt."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
-from voltprint.data.arrays import Bools, Floats, Texts
 from voltprint.data.errors import InputError
 from voltprint.data.readings import CHANNELS, LINE_CHANNELS
-from voltprint.data.samples import Samples
-from voltprint.data.wording import counted, examples
+from voltprint.data.spelling import joined
+from voltprint.data.wording import examples
 from voltprint.io.aliases import PHASE_SETS, plain
 from voltprint.io.cells import Coded, blank_if_missing, refuse, texts
 from voltprint.io.layouts.measures import TERMINALS, Measure, measure
-from voltprint.io.layouts.rows import having, merge, per_meter, relabel
 from voltprint.io.table import Table
 
 ALL_CHANNELS = tuple(sorted((*CHANNELS, *LINE_CHANNELS)))
 CHANNEL_OF = {"": ""} | {label: own for labels in PHASE_SETS for label, own in zip(labels, CHANNELS[1:], strict=True)}
 LINE_OF = {
-    label: LINE_CHANNELS[place]
+    joined(order): line
     for labels in PHASE_SETS
-    for place in range(3)
-    for label, terminals in TERMINALS.items()
-    if {*terminals} == {labels[place], labels[(place + 1) % 3]}
+    for pair, line in zip(pairwise((*labels, labels[0])), LINE_CHANNELS, strict=True)
+    for order in (pair, pair[::-1])
 }
 WHOLE_METER = {"total", "sum", *("".join(labels).lower() for labels in PHASE_SETS)}
 
@@ -35,8 +32,9 @@ def channel_cells(table: Table, *, needed: bool) -> Coded:
     if not needed:
         return Coded(np.array([""], object), np.zeros(len(table.data), np.int32))
     cells = texts(table, column).map(lambda text: text if (label := channel_label(text)) in LINE_OF else label)
-    cause = f"is not a phase such as L1, A, R or L1-L2; if the column is something else, use --column {column}=type or =ignore"
-    refuse(table, column, cells, cells.where(lambda text: channel_label(text) not in CHANNEL_OF | LINE_OF), cause)
+    fix = f"if the column is something else, use --column {column}=type or =ignore"
+    unknown = cells.where(lambda text: channel_label(text) not in CHANNEL_OF | LINE_OF)
+    refuse(table, column, cells, unknown, f"is not a phase such as L1, A, R or L1-L2; {fix}")
     return cells
 
 
@@ -52,7 +50,7 @@ def channel_label(text: str) -> str:
 
 
 def spelling(written: set[str], voltages: set[str], name: str) -> tuple[dict[str, int], dict[str, str]]:
-    """The place in ``ALL_CHANNELS`` of each that is ``written``, and how those of the ``voltages`` are spelt."""
+    """The place in ``ALL_CHANNELS`` of each ``written`` channel, and how those of the ``voltages`` are spelt."""
     labels = {text: channel_label(text) for text in written}
     letters = _terminals(labels.values())
     second, third = bool(letters & {"A", "C"}), bool(letters & {"R", "Y", "W"})
@@ -71,70 +69,3 @@ def spelling(written: set[str], voltages: set[str], name: str) -> tuple[dict[str
 
 def _terminals(labels: Iterable[str]) -> set[str]:
     return {terminal for label in labels for terminal in TERMINALS.get(label, [label])} - {""}
-
-
-def one_kind_of_channel(samples: Samples, notes: list[str]) -> Samples:
-    """Each meter on its channels to neutral or, if its only voltages are between terminals, on those.
-
-    A terminal's power goes with the line channel that starts there. A meter's only line channel becomes blank.
-    """
-    line = np.isin(samples.channel, LINE_CHANNELS)
-    if not line.any():
-        return samples
-    terminal, voltage = ~line & (samples.channel != ""), _voltage(samples)
-    volts = having(samples, voltage > 0)
-    to_neutral, between, terminals = (per_meter(samples, own) for own in (terminal & volts, line & volts, terminal))
-    by_terminal = (to_neutral > 0) | ((between == 0) & (terminals > 0))
-    lone = ~by_terminal & (per_meter(samples, line & _live(samples)) == 1)
-    if meters := len(set(samples.meter[by_terminal & line & volts])):
-        notes.append(f"Did not use the line-to-line voltages of {counted(meters, 'meter')} with voltages to neutral.")
-    if meters := len(set(samples.meter[lone])):
-        notes.append(f"Took {counted(meters, 'meter')} with only one line-to-line voltage as single-phase.")
-    other = np.where(by_terminal, line, terminal)
-    if not (other | lone).any():
-        return samples
-    swapped = dict(zip((*CHANNELS[1:], *LINE_CHANNELS), (*LINE_CHANNELS, *CHANNELS[1:]), strict=True))
-    channel = np.array([swapped.get(own, own) for own in samples.channel], object)
-    channel = np.where(lone & line, "", np.where(other & ~lone, channel, samples.channel))
-    voltage = np.where(other[samples.channel_of], np.nan, voltage)
-    samples = replace(samples, values=samples.values | {"voltage": voltage})
-    keep = ~(other | lone) | _live(samples)
-    return merge(relabel(samples.take(keep), channel[keep]))
-
-
-def _voltage(samples: Samples) -> Floats:
-    return samples.values.get("voltage", np.full(len(samples.channel_of), np.nan, np.float32))
-
-
-def _live(samples: Samples) -> Bools:
-    """For each channel, whether it has a reading other than zero."""
-    sizes = [values for name, values in samples.values.items() if name not in ("power_factor", "angle")]
-    return having(samples, np.any([np.abs(values) > 0 for values in sizes or samples.values.values()], axis=0))
-
-
-def single_phase(samples: Samples, meters: Texts, notes: list[str]) -> Samples:
-    """Of the ``meters``, those with readings on at most one phase get a blank channel, and lose the others."""
-    phased = (samples.channel != "") & pd.Index(samples.meter).isin(meters)
-    if not phased.any():
-        return samples
-    live = phased & _live(samples)
-    single = phased & (per_meter(samples, live) <= 1)
-    voltage = _voltage(samples)
-    volts = having(samples, voltage > 0)
-    whole = samples.channel == ""
-
-    # A meter that is silent throughout keeps one channel, so that it is reported.
-    first = phased & np.append(True, (samples.meter[1:] != samples.meter[:-1]) | whole[:-1])
-    keep = ~single | live | (first & (per_meter(samples, live | (whole & volts)) == 0))
-    spare = whole & (per_meter(samples, live & volts) > 0) & having(samples, ~np.isnan(voltage))
-    if spare.any():
-        voltage = np.where(spare[samples.channel_of], np.nan, voltage)
-        samples = replace(samples, values=samples.values | {"voltage": voltage})
-        if (spare & volts).any():
-            count = counted(int((spare & volts).sum()), "meter")
-            notes.append(f"Did not use the overall voltage of {count} with a voltage for each phase.")
-    if (lone := single & live).any():
-        notes.append(f"Took {counted(int(lone.sum()), 'meter')} with readings on only one phase as single-phase.")
-    samples = samples.take(keep)
-    samples = relabel(samples, np.where(single[keep], "", samples.channel))
-    return merge(samples) if whole.any() else samples

@@ -11,12 +11,10 @@ from voltprint.data.wording import counted, examples
 from voltprint.io.aliases import IGNORE, UNIT_WORDS, UNITS
 from voltprint.io.cells import blank_if_missing, numbers, texts
 from voltprint.io.layouts.header import EVERY_COLUMN, Column, Plan
+from voltprint.io.layouts.levels import are_steady
 from voltprint.io.layouts.measures import Measure, measure, measures
 from voltprint.io.layouts.stems import stated_measure
 from voltprint.io.table import Table, given_name
-
-WIDEST_VOLTAGE = 0.2
-"""The middle half of a meter's voltages lies within this share of their median; that of a load does not."""
 
 
 @dataclass(frozen=True)
@@ -106,12 +104,8 @@ def _say_what_was_assumed(name: str, strands: list[Strand], names: Mapping[str, 
     if EVERY_COLUMN in names or not strands:
         return
     taken = replace(strands[0].measure, phase="")
-    spreads = []
-    for strand in strands[:: len(strands) // 32 + 1]:
-        if len(live := strand.values[strand.values > 0]):
-            low, middle, high = np.percentile(live, [25, 50, 75])
-            spreads.append((high - low) / middle)
-    if spreads and (np.median(spreads) < WIDEST_VOLTAGE) != (taken.quantity == "voltage"):
+    sample = [strand.values for strand in strands[:: len(strands) // 32 + 1] if (strand.values > 0).any()]
+    if sample and are_steady(sample) != (taken.quantity == "voltage"):
         raise InputError(
             f"{name}: nothing says what its numbers are, and they do not look like {taken}; "
             "say so with --column '*=voltage' or '*=p_kw', or in the file's name"

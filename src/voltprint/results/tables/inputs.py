@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from voltprint.data import timeline
-from voltprint.data.arrays import median
+from voltprint.data.arrays import Bools, Floats, median
 from voltprint.data.errors import InputError
 from voltprint.data.readings import Readings
 from voltprint.data.records import Records
 from voltprint.data.samples import Samples
 from voltprint.data.support import COMMANDS
+from voltprint.io.layouts.rows import having
 from voltprint.io.readings import Understanding
 
 FILE_COLUMNS = ["file", "layout", "meters", "channels", "readings", "start", "end", "interval_minutes", "coverage"]
@@ -37,10 +38,16 @@ def _extent(samples: Samples) -> dict[str, Any]:
     with suppress(InputError):  # A file with one time has no interval, but may be one of many.
         step = timeline.interval(samples)
         steps = round((samples.instants[-1] - samples.instants[0]) / step) + 1
-        live = int((samples.values["voltage"] > 0).sum()) if "voltage" in samples.values else 0
+        has_voltage = having(samples, samples.values["voltage"] > 0)[samples.channel_of]
+        live = int(_live(samples.values["voltage"], samples.values.get("p_kw"), has_voltage).sum())
         coverage = round(min(live / steps / len(samples.meter), 1), 3)
         pace = {"interval_minutes": step / timeline.MINUTE, "coverage": coverage}
     return {**extent, "start": start.isoformat(" "), "end": end.isoformat(" "), **pace}
+
+
+def _live(voltage: Floats, p_kw: Floats | None, has_voltage: Bools) -> Bools:
+    """The readings that count as coverage: those with a voltage or, on a channel that never has one, a power."""
+    return voltage > 0 if p_kw is None else np.where(has_voltage, voltage > 0, ~np.isnan(p_kw))
 
 
 def column_table(understood: Sequence[Understanding], records: Records | None) -> pd.DataFrame:
@@ -60,7 +67,7 @@ def channel_table(grid: Readings | None, records: Records) -> pd.DataFrame:
     table, live = records.of(grid.keys), grid.voltage > 0
     return table.assign(
         recorded=table.meter.isin(records.table.meter),
-        coverage=live.mean(axis=1).round(3),
+        coverage=_live(grid.voltage, grid.p_kw, np.reshape(live.any(axis=1), (-1, 1))).mean(axis=1).round(3),
         median_v=median(np.where(live, grid.voltage, np.nan), 1).astype(float).round(2),
         has_power=grid.p_kw is not None and ~np.isnan(grid.p_kw).all(axis=1),
     )[CHANNEL_COLUMNS]
