@@ -9,10 +9,12 @@ from voltprint.simulate.mv.spec import FeederSpec
 from voltprint.simulate.presets import (
     AMERICAN,
     BLIND,
+    DELTA,
     DEMO,
     ENERGY,
     FEEDERS,
     LATERALS,
+    LINE_TO_LINE,
     MOVES,
     ONE_HOME,
     PAPER_COMPACT,
@@ -21,6 +23,7 @@ from voltprint.simulate.presets import (
     RURAL,
     SCATTERED,
     SPARSE,
+    SPLIT_PHASE,
 )
 from voltprint.simulate.spec import TownSpec
 from voltprint.simulate.town import Town, simulate_town
@@ -28,10 +31,12 @@ from voltprint.simulate.town import Town, simulate_town
 __all__ = [
     "AMERICAN",
     "BLIND",
+    "DELTA",
     "DEMO",
     "ENERGY",
     "FEEDERS",
     "LATERALS",
+    "LINE_TO_LINE",
     "MOVES",
     "MV_DEMO",
     "MV_FEEDER",
@@ -44,6 +49,7 @@ __all__ = [
     "RURAL",
     "SCATTERED",
     "SPARSE",
+    "SPLIT_PHASE",
     "Changes",
     "Faults",
     "FeederSpec",

@@ -18,14 +18,15 @@ class Appliance:
     power_kw: tuple[float, float]
     median_minutes: float
     kvar_per_kw: float
+    small: bool = False  # runs on 120 V where the supply is split
 
 
 APPLIANCES = (
-    Appliance(4.0, (0.8, 2.2), 6, 0.05),  # kettle, microwave
+    Appliance(4.0, (0.8, 2.2), 6, 0.05, small=True),  # kettle, microwave
     Appliance(1.1, (1.0, 3.0), 30, 0.05),  # hob, oven
     Appliance(0.9, (1.2, 2.4), 25, 0.35),  # washing, drying, dishes
-    Appliance(1.5, (0.3, 1.2), 15, 0.8),  # pumps, tools, cleaning
-    Appliance(3.0, (0.05, 0.3), 100, 0.3),  # lights, screens
+    Appliance(1.5, (0.3, 1.2), 15, 0.8, small=True),  # pumps, tools, cleaning
+    Appliance(3.0, (0.05, 0.3), 100, 0.3, small=True),  # lights, screens
     Appliance(0.15, (4.0, 7.5), 10, 0.0),  # flow heater
 )
 

@@ -1,10 +1,9 @@
 """The impedance of four conductors whose spacing is unequal."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voltprint.data.arrays import Floats, Ints
-from voltprint.simulate.grid import Grid
+from voltprint.simulate.grid import Grid, Phasors
 
 X_OHM_PER_KM_PER_LOG = 0.0628  # f μ0 at 50 Hz
 # The positions of A, B, C and the neutral in metres, as across + j up.
@@ -31,7 +30,7 @@ def spacing_x_ohm_per_km(geometry: str) -> Floats:
     return CIRCUITS.T @ mutual @ CIRCUITS
 
 
-def circuit_ohm(grid: Grid, nodes: Ints) -> NDArray[np.complex128]:
+def circuit_ohm(grid: Grid, nodes: Ints) -> Phasors:
     """For the cable to each node, the matrix in Ω of drop = Z current: Z_ij = δ_ij Z_phase + Z_neutral + j X_ij."""
     cables = grid.nodes.iloc[nodes]
     phase, neutral = (
@@ -41,15 +40,28 @@ def circuit_ohm(grid: Grid, nodes: Ints) -> NDArray[np.complex128]:
     return phase * np.eye(3) + neutral + 1j * _spacing_x_ohm(grid)[nodes]
 
 
-def loop_spacing_x_ohm(grid: Grid, nodes: Ints, phases: Ints) -> Floats:
-    """What the spacing adds, in Ω, to the loop reactance from the LV terminals to each node on its phase."""
-    added_ohm, parent = _spacing_x_ohm(grid), grid.nodes["parent"].to_numpy()
-    is_cable = grid.nodes["kind"].isin(["main", "service"]).to_numpy()
-    total_ohm = np.zeros(len(nodes))
+def loop_ohm(grid: Grid, nodes: Ints, first: Ints, second: Ints) -> Phasors:
+    """The loop impedance in Ω from the LV terminals to each node, out on one conductor and back on another.
+
+    A `second` of -1 is the neutral. Between two phases, the loop is Z_ii + Z_jj - 2 Z_ij.
+    """
+    cables = grid.nodes.iloc[nodes]
+    spacing_ohm = _along_cables(grid, nodes, _spacing_x_ohm(grid))
+    z_ohm = _along_cables(grid, nodes, circuit_ohm(grid, grid.nodes.index.to_numpy()))
+    row = np.arange(len(nodes))
+    to_neutral = cables["loop_r_ohm"] + 1j * (cables["loop_x_ohm"] + spacing_ohm[row, first, first])
+    between_phases = z_ohm[row, first, first] + z_ohm[row, second, second] - 2 * z_ohm[row, first, second]
+    return np.where(second < 0, to_neutral, between_phases)
+
+
+def _along_cables(grid: Grid, nodes: Ints, matrices: np.ndarray) -> np.ndarray:
+    """The sum of the cables' matrices from each node up to its LV terminals."""
+    parent, is_cable = grid.nodes["parent"].to_numpy(), grid.nodes["kind"].isin(["main", "service"]).to_numpy()
+    total = np.zeros_like(matrices[nodes])
     while is_cable[nodes].any():
-        total_ohm += added_ohm[nodes, phases, phases]
+        total += matrices[nodes]
         nodes = np.where(is_cable[nodes], parent[nodes], nodes)
-    return total_ohm
+    return total
 
 
 def _spacing_x_ohm(grid: Grid) -> Floats:

@@ -10,7 +10,7 @@ from voltprint.data.arrays import Floats, Ints
 from voltprint.simulate.appliances import APPLIANCES, appliance_kw, daily_charge_kw, thermostat_kw
 from voltprint.simulate.clock import hours, wander
 from voltprint.simulate.draws import pick_share
-from voltprint.simulate.grid import Grid
+from voltprint.simulate.grid import NEUTRAL, Grid, Phasors
 from voltprint.simulate.spec import TownSpec
 
 HEATER_SHARE = 0.3
@@ -19,30 +19,41 @@ HOT_WATER_SHARE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Demand:
-    """Steps by rows of `Grid.channels`; consumption is positive."""
+    """Steps by rows of `Grid.channels`; consumption is positive.
+
+    leg_kva: with split phase, the part of p + j q that 120 V appliances draw, with a last axis for the two legs.
+    """
 
     p_kw: Floats
     q_kvar: Floats
+    leg_kva: Phasors | None = None
+
+    def during(self, steps: slice) -> "Demand":
+        return Demand(self.p_kw[steps], self.q_kvar[steps], None if self.leg_kva is None else self.leg_kva[steps])
 
 
 def draw_demand(spec: TownSpec, grid: Grid, rng: np.random.Generator, new_pv: dict[str, int] | None = None) -> Demand:
     """Household load, which sits on single phases, plus cars and PV, which use all of a home's phases evenly.
 
-    `new_pv` gives the step from which a meter has one more PV system.
+    `new_pv` gives the step from which a meter has one more PV system. A 120 V home has small appliances only.
     """
     home, meters = pd.factorize(grid.channels["meter"])
     phases = np.bincount(home)
-    household = _household(rng, spec.steps, home, phases)
+    household = _household(rng, spec.steps, home, phases, spec.split_phase)
     area, _ = pd.factorize(grid.channels.drop_duplicates("meter")["transformer"])
     new_pv_step = np.array([(new_pv or {}).get(meter, spec.steps) for meter in meters])
     balanced_kw = _cars_kw(spec, rng, phases) - _pv_kw(spec, rng, phases, area, new_pv_step)
-    return Demand(
-        p_kw=spec.demand_scale * household.p_kw + (balanced_kw / phases)[:, home],
-        q_kvar=spec.demand_scale * household.q_kvar,
-    )
+    p_kw = spec.demand_scale * household.p_kw + (balanced_kw / phases)[:, home]
+    q_kvar = spec.demand_scale * household.q_kvar
+    if household.leg_kva is None:
+        return Demand(p_kw, q_kvar)
+    leg_kva = spec.demand_scale * household.leg_kva
+    one_leg = ((grid.channels["channel"] == "") & grid.channels["across"].str.endswith(NEUTRAL)).to_numpy()
+    small_kva = leg_kva.sum(axis=2)
+    return Demand(np.where(one_leg, small_kva.real, p_kw), np.where(one_leg, small_kva.imag, q_kvar), leg_kva)
 
 
-def _household(rng: np.random.Generator, steps: int, home: Ints, phases: Ints) -> Demand:
+def _household(rng: np.random.Generator, steps: int, home: Ints, phases: Ints, split_phase: bool) -> Demand:
     count = len(home)
     usage = (rng.lognormal(0, 0.5, len(phases)) / np.sqrt(phases))[home]
     habit_hours = rng.normal(0, 0.9, len(phases))[home]
@@ -51,11 +62,15 @@ def _household(rng: np.random.Generator, steps: int, home: Ints, phases: Ints) -
     fridge_kw = thermostat_kw(rng, steps, rng.uniform(0.06, 0.16, count), rng.uniform(0.3, 0.5, count), (35, 80))
     p_kw = standby_kw + fridge_kw
     q_kvar = standby_kw * rng.uniform(0.1, 0.9, count) + 0.8 * fridge_kw
+    small_kva = [p_kw + 1j * q_kvar] if split_phase else []
 
     for appliance in APPLIANCES:
         drawn_kw = appliance_kw(rng, steps, appliance, usage, habit_hours)
         p_kw += drawn_kw
-        q_kvar += drawn_kw * appliance.kvar_per_kw * rng.uniform(0.5, 1.5, count)
+        drawn_kvar = drawn_kw * appliance.kvar_per_kw * rng.uniform(0.5, 1.5, count)
+        q_kvar += drawn_kvar
+        if split_phase and appliance.small:
+            small_kva.append(drawn_kw + 1j * drawn_kvar)
 
     heated = pick_share(rng, count, HEATER_SHARE)
     cold = 1 + 0.3 * wander(rng, steps, 1, 2880) + 0.35 * np.cos(2 * np.pi * (hours(steps)[:, None] - 5) / 24)
@@ -67,7 +82,17 @@ def _household(rng: np.random.Generator, steps: int, home: Ints, phases: Ints) -
     tank = pick_share(rng, count, HOT_WATER_SHARE)
     timer_hour = rng.uniform(21, 29, tank.sum())
     p_kw[:, tank] += daily_charge_kw(rng, steps, rng.uniform(1.5, 3.0, tank.sum()), timer_hour, 0.1, 0.95)
-    return Demand(p_kw, q_kvar)
+    return Demand(p_kw, q_kvar, _spread_over_legs(small_kva, rng.spawn(1)[0]) if split_phase else None)
+
+
+def _spread_over_legs(small_kva: list[Phasors], rng: np.random.Generator) -> Phasors:
+    """The first load, standby and fridge, is shared unevenly. Each kind of appliance after it is on one leg."""
+    standby_kva, *appliances = small_kva
+    homes = standby_kva.shape[1]
+    first_kva = standby_kva * rng.uniform(0.2, 0.8, homes)
+    for kva in appliances:
+        first_kva += kva * rng.integers(2, size=homes)
+    return np.stack([first_kva, sum(small_kva) - first_kva], axis=2)
 
 
 def _cars_kw(spec: TownSpec, rng: np.random.Generator, phases: Ints) -> Floats:

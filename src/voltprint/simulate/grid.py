@@ -1,40 +1,92 @@
 """The true grid of a simulated town."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
 
-from voltprint.data.arrays import Ints, Texts
+from voltprint.data.arrays import Floats, Ints, Texts
 
 PHASES = ("A", "B", "C")
+PAIR_FROM = {"A": "AB", "B": "BC", "C": "CA"}
+NEUTRAL = "N"
+CONDUCTORS = {"A": 0, "B": 1, "C": 2, "1": 0, "2": 1}  # 1 and 2 are the legs of a centre-tapped secondary
 TERMINALS = ("L1", "L2", "L3")
 MV_LINE_V = 10_000.0
 TAP_STEP_PERCENT = 2.5
 REGULATOR_STEP_PU = 0.00625
 REGULATOR_STEPS = 16  # up, and as many down
+CABLE_OHMS = ["phase_r_ohm", "phase_x_ohm", "neutral_r_ohm", "neutral_x_ohm"]
+
+Phasors = NDArray[np.complex128]
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A radial MV and LV network. A node's number is its row in `nodes`, and a parent comes before its children.
+    """An MV and LV network, radial but for its ties. A node's number is its row in `nodes`, after its parent's.
 
     nodes: `parent` (-1 at a source), `kind` (source, mv, regulator, lateral, terminals, main, service),
         `transformer`, `feeder`; the cable from the parent as `length_m`, `phase_r_ohm`, `phase_x_ohm`,
         `neutral_r_ohm`, `neutral_x_ohm` and `geometry` (flat, crossarm, or blank for equal spacing); `loop_r_ohm`,
         `loop_x_ohm` from the LV terminals, at equal spacing; and the `capacitor_kvar` of a bank on the node.
         A transformer feeds a `terminals` node, and a regulator a `regulator` node, with no cable.
-    transformers: `transformer`, `mv_node`, `lv_node`, `phase` (ABC, or a pole transformer's one phase), `rated_kva`,
+    transformers: `transformer`, `mv_node`, `lv_node`, `phase` (ABC, or a pole's one or two), `rated_kva`,
         `uk_percent`, `ukr_percent`, `tap_percent`, the position `x_m`, `y_m`, `vector_group`, and its supply:
         `substation`, `mv_feeder`, `zone` (the node of the nearest regulator upstream, or else of the source) and
-        `lateral` (blank on a trunk).
-    channels: every phase of every home, reporting or not: `meter`, `channel`, `transformer`, `phase`, `node`.
+        `lateral` (blank on a trunk). `secondary` is star, delta (no neutral) or split (centre-tapped), `phase_v` the
+        rated voltage to the star point or across a pole's whole secondary, and `tied_with` a transformer or blank.
+    channels: every supply of every home, reporting or not: `meter`, `channel`, `transformer`, `phase`, `node`, the two
+        conductors that it is `across` (of A, B, C, the legs 1, 2, and N), and `by_leg` if its meter reads each apart.
+    heads: the same for every transformer's LV terminals.
+    ties: the cables between two LV networks: `kind` (parallel, tied), `from_node`, `to_node`, `length_m`, and the ohms.
     """
 
     nodes: pd.DataFrame
     transformers: pd.DataFrame
     channels: pd.DataFrame
+    heads: pd.DataFrame
     nominal_v: float
+    ties: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=["kind", "from_node", "to_node", "length_m", *CABLE_OHMS])
+    )
+
+    @property
+    def all_channels(self) -> pd.DataFrame:
+        """The homes' channels and then the heads', each with its `role`."""
+        return pd.concat([self.channels.assign(role="customer"), self.heads.assign(role="head")], ignore_index=True)
+
+    @property
+    def swept(self) -> pd.DataFrame:
+        """The transformers that `Secondaries` solves: centre-tapped ones, and those between two MV phases."""
+        units = self.transformers
+        return units[(units["secondary"] == "split") | (units["phase"].str.len() == 2)]
+
+    @property
+    def swept_nodes(self) -> Ints:
+        return np.flatnonzero(self.nodes["transformer"].isin(self.swept["transformer"]))
+
+    @property
+    def tied_feeders(self) -> set[str]:
+        """The LV feeders that end in a tie."""
+        return set(self.nodes["feeder"].iloc[[*self.ties["from_node"], *self.ties["to_node"]]]) - {""}
+
+    @property
+    def phase_v(self) -> Floats:
+        """Each node's rated voltage to the star point."""
+        lv_v = self.nodes["transformer"].map(self.transformers.set_index("transformer")["phase_v"])
+        return lv_v.fillna(MV_LINE_V / np.sqrt(3)).to_numpy()
+
+    def incidence(self, nodes: pd.Series, across: pd.Series) -> sparse.csr_array:
+        """A row for each pair of conductors, with 1 on the first and -1 on the second unless that is the neutral.
+
+        The columns are the three conductors of each node in turn. Their voltages are taken to the node's neutral.
+        """
+        ends = np.column_stack([conductor_numbers(across, end) for end in (0, 1)])
+        row, end = np.nonzero(ends >= 0)
+        column = 3 * nodes.to_numpy(int)[row] + ends[row, end]
+        return sparse.csr_array((1.0 - 2 * end, (row, column)), (len(ends), 3 * len(self.nodes)))
 
     def nodes_of(self, kind: str) -> Ints:
         """The numbers of the nodes of one kind."""
@@ -60,6 +112,21 @@ class Grid:
         return replace(self, nodes=nodes, transformers=units.reset_index())
 
 
-def phase_numbers(phases: pd.Series) -> Ints:
-    """A, B, C as 0, 1, 2."""
-    return pd.Index(PHASES).get_indexer(phases)
+def conductor_numbers(across: pd.Series, end: int = 0) -> Ints:
+    """The first or second conductor of each pair, as 0, 1 or 2. The neutral is -1."""
+    return np.array([CONDUCTORS.get(pair[end], -1) for pair in across], int)
+
+
+def conductor_rows(nodes: Ints) -> Ints:
+    """Where the nodes' conductors stand among the columns of `Grid.incidence`."""
+    return (3 * nodes[:, None] + np.arange(3)).ravel()
+
+
+def phase_of(across: str) -> str:
+    """The name of the supply across two conductors of a three-phase network: A for AN, and CA for AC."""
+    return next((pair for pair in PAIR_FROM.values() if set(pair) == set(across)), across[0])
+
+
+def phases_like(phase: str) -> tuple[str, ...]:
+    """The three supplies of the same kind as this one: the phases, or the pairs."""
+    return PHASES if phase in PHASES else tuple(PAIR_FROM.values())

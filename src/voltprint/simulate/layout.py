@@ -9,6 +9,8 @@ from voltprint.simulate.draws import numbered, pick_share
 from voltprint.simulate.grid import PHASES, TAP_STEP_PERCENT, TERMINALS, Grid
 from voltprint.simulate.mv_network import Site, lay_mv_feeders
 from voltprint.simulate.spec import TownSpec
+from voltprint.simulate.ties import tie_transformers
+from voltprint.simulate.wiring import wire_grid
 
 THREE_PHASE_KVA = (25, 50, 100, 160, 250, 400, 630, 1000, 1600, 2500)
 POLE_KVA = (10, 15, 25, 37.5, 50, 75, 100, 167)
@@ -34,12 +36,10 @@ def lay_out_grid(spec: TownSpec, rng: np.random.Generator) -> Grid:
         for node, phases in zip(tree.add_homes(lv_node, homes), _wiring(spec, i, homes, phase, rng), strict=True):
             terminals = TERMINALS if len(phases) == 3 else ("",)
             channels += [(terminal, name, letter, node) for terminal, letter in zip(terminals, phases, strict=True)]
-    return Grid(
-        nodes=pd.DataFrame([vars(node) for node in tree.nodes]),
-        transformers=pd.DataFrame(transformers),
-        channels=_name_meters(pd.DataFrame(channels, columns=["channel", "transformer", "phase", "node"]), rng),
-        nominal_v=spec.nominal_v,
-    )
+    nodes = pd.DataFrame([vars(node) for node in tree.nodes])
+    named = _name_meters(pd.DataFrame(channels, columns=["channel", "transformer", "phase", "node"]), rng)
+    for_wiring, for_ties = rng.spawn(2)
+    return tie_transformers(spec, wire_grid(spec, nodes, pd.DataFrame(transformers), named, for_wiring), for_ties)
 
 
 def _transformer_phases(spec: TownSpec, sites: list[Site], rng: np.random.Generator) -> list[str]:

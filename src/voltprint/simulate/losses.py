@@ -11,11 +11,16 @@ from voltprint.simulate.supply import Supply
 
 
 def losses_table(spec: TownSpec, stages: Stages, flow: Flow, supply: Supply) -> pd.DataFrame:
-    """What leaves each transformer's terminals and reaches no load. `flow` holds every point, metered or not."""
+    """What leaves each transformer's terminals and reaches no load. `flow` holds every point, metered or not.
+
+    Two tied transformers feed each other's loads, so each is given half of their joint losses.
+    """
     others = stages[0].nodes.loc[supply.other_nodes, ["transformer"]]
     parts = [others.assign(loss_kwh=-energy_kwh(supply.other_kw.sum(axis=2))).query("transformer != ''")]
     for grid, steps in stage_steps(spec, stages):
         points = list_points(grid)
         sign = np.where(points["role"] == "head", 1, -1)
         parts.append(points[["transformer"]].assign(loss_kwh=sign * energy_kwh(flow.p_kw[steps])))
-    return pd.concat(parts).groupby("transformer", as_index=False).sum()
+    losses = pd.concat(parts).groupby("transformer")["loss_kwh"].sum()
+    partner_kwh = stages[0].transformers.set_index("transformer")["tied_with"].map(losses)
+    return ((losses + partner_kwh) / 2).fillna(losses).rename("loss_kwh").reset_index()

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from power_grid_model import (
     BranchSide,
     ComponentType,
@@ -18,7 +17,7 @@ from power_grid_model import (
 
 from voltprint.data.arrays import Bools, Ints
 from voltprint.simulate.conductors import circuit_ohm
-from voltprint.simulate.grid import MV_LINE_V, REGULATOR_STEP_PU, REGULATOR_STEPS, Grid
+from voltprint.simulate.grid import MV_LINE_V, REGULATOR_STEP_PU, REGULATOR_STEPS, Grid, Phasors
 
 SHORT_CIRCUIT_VA = 150e6
 REGULATOR_VA, REGULATOR_UK = 10e6, 0.002  # 0.02 Ω, as an autotransformer has hardly any impedance
@@ -31,18 +30,21 @@ def build_model(grid: Grid, load_nodes: Ints) -> PowerGridModel:
 
     The solver taps all three phases of a transformer together. So a regulator is three transformers in parallel, each
     with an inner node from which only one phase leads on. They come after the grid's own nodes and transformers.
+    The cables of `Grid.swept` are left out.
     """
     nodes = grid.nodes
-    cables = nodes[nodes["kind"].isin(["mv", "lateral", "main", "service"])]
+    ties = grid.ties.rename(columns={"from_node": "parent"}).set_index("to_node")
+    cables = nodes[nodes["kind"].isin(["mv", "lateral", "main", "service"]) & ~nodes.index.isin(grid.swept_nodes)]
     unequal = cables[cables["geometry"] != ""]
+    equal = cables.drop(unequal.index)
     regulated = nodes.iloc[np.repeat(grid.nodes_of("regulator"), 3)]
     inner = len(nodes) + np.arange(len(regulated))
     one_phase_ohm = np.eye(3) * np.where(np.eye(3), CLOSED_OHM, OPEN_OHM)[np.arange(len(inner)) % 3, None]
-    rated_v = np.where(nodes["transformer"] == "", MV_LINE_V, np.sqrt(3) * grid.nominal_v)
+    rated_v = np.where(nodes["transformer"] == "", MV_LINE_V, np.sqrt(3) * grid.phase_v)
     components = {
         ComponentType.node: {"u_rated": np.append(rated_v, np.full(len(inner), MV_LINE_V))},
         ComponentType.transformer: pd.concat([_transformers(grid), _regulators(regulated["parent"], inner)]),
-        ComponentType.line: _lines(cables.drop(unequal.index)),
+        ComponentType.line: _lines(pd.concat([equal, ties]) if len(ties) else equal),
         ComponentType.asym_line: _unequal_lines(
             np.append(unequal["parent"], inner),
             np.append(unequal.index, regulated.index),
@@ -102,7 +104,7 @@ def _lines(cables: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns | IN_SERVICE | dict.fromkeys(["c1", "tan1", "c0", "tan0"], 0.0))
 
 
-def _unequal_lines(from_node: Ints, to_node: Ints, z_ohm: NDArray[np.complex128]) -> pd.DataFrame:
+def _unequal_lines(from_node: Ints, to_node: Ints, z_ohm: Phasors) -> pd.DataFrame:
     """Lines given by their 3 by 3 impedance matrices, in Ω."""
     columns: dict[str, Any] = {"from_node": from_node, "to_node": to_node, "c0": 0.0, "c1": 0.0}
     for i, j in zip(*np.tril_indices(3), strict=True):
@@ -118,15 +120,18 @@ def _capacitors(banks: pd.DataFrame) -> pd.DataFrame:
 
 
 def _transformers(grid: Grid) -> pd.DataFrame:
-    """A pole transformer is one phase of a YNyn0 bank, whose phases do not affect each other."""
+    """A pole transformer is one phase of a YNyn0 bank, whose phases do not affect each other.
+
+    A secondary without a neutral is given one, which loads between phases leave without current.
+    """
     units = grid.transformers
     rated_va = 1000 * units["rated_kva"] * np.where(units["phase"] == "ABC", 1, 3)
     return _windings(
-        (units["vector_group"] == "Dyn11").to_numpy(),
+        units["vector_group"].str.startswith("D").to_numpy(),
         from_node=units["mv_node"],
         to_node=units["lv_node"],
         u1=MV_LINE_V * (1 + units["tap_percent"] / 100),
-        u2=np.sqrt(3) * grid.nominal_v,
+        u2=np.sqrt(3) * units["phase_v"],
         sn=rated_va,
         uk=units["uk_percent"] / 100,
         pk=rated_va * units["ukr_percent"] / 100,

@@ -1,6 +1,7 @@
 """Step 4: solve all three phases at every step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,17 @@ from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.data.errors import InputError
 from voltprint.simulate.clock import STEPS_PER_DAY
 from voltprint.simulate.demand import Demand
-from voltprint.simulate.grid import PHASES, TERMINALS, Grid, phase_numbers
+from voltprint.simulate.grid import NEUTRAL, PHASES, TERMINALS, Grid, Phasors, conductor_rows
+from voltprint.simulate.loads import Loads, list_loads, load_kva
 from voltprint.simulate.model import build_model, regulator_ids
+from voltprint.simulate.secondaries import OVERLOADED, Secondaries
 from voltprint.simulate.supply import Supply
 from voltprint.simulate.voltage_control import Regulators
 
 TOLERANCE_PU = 1e-5
-BATCH_STEPS = 2 * STEPS_PER_DAY  # bounds the solver's memory
+BATCH_STEPS = 2 * STEPS_PER_DAY
+BATCH_NODE_STEPS = 4_000_000  # bounds the solver's memory
+ROUNDS, DELTA_ROUNDS = 2, 3  # solutions for loads that are not in star, which bring them within 0.01 V
 TAP_ROUNDS = 12  # bounds the power flows in one step, should relays hunt
 
 
@@ -26,7 +31,7 @@ TAP_ROUNDS = 12  # bounds the power flows in one step, should relays hunt
 class Flow:
     """Exact values, as steps by `points`, at every place where a meter could be.
 
-    points: `meter`, `channel`, `role`, `transformer`, `phase`, `node`; the homes' channels, then the heads'.
+    points: the columns of `Grid.all_channels`; the homes' channels, then the heads'.
     """
 
     points: pd.DataFrame
@@ -41,65 +46,104 @@ class Flow:
 
 
 def list_points(grid: Grid) -> pd.DataFrame:
-    """The `Flow.points` of a grid."""
-    return pd.concat([grid.channels.assign(role="customer"), _head_points(grid)], ignore_index=True)
+    """The `Flow.points` of a grid. A meter that reads by leg has L1 and L2, each to the neutral."""
+    channels = grid.all_channels
+    points = channels.loc[channels.index.repeat(1 + channels["by_leg"])].reset_index(drop=True)
+    legs = points[points["by_leg"]]
+    conductor = [pair[i % 2] for i, pair in enumerate(legs["across"])]
+    points.loc[legs.index, "channel"] = [TERMINALS[i % 2] for i in range(len(legs))]
+    points.loc[legs.index, "across"] = [name + NEUTRAL for name in conductor]
+    points.loc[legs.index, "phase"] = [c if c in PHASES else p for c, p in zip(conductor, legs["phase"], strict=True)]
+    return points
 
 
 def solve_flow(grid: Grid, demand: Demand, supply: Supply, regulators: Regulators | None = None) -> Flow:
-    """Phase-to-neutral voltage and power at every home and at every transformer's LV terminals.
+    """Voltage and power at every home and at every transformer's LV terminals.
 
+    A meter's only channel carries all its power, and one of several the power of its first conductor.
     The `regulators` carry on from the taps that they hold. Without them, every regulator stays on its neutral tap.
     """
     points = list_points(grid)
-    heads = points[points["role"] == "head"]
-    point_node, point_phase = points["node"].to_numpy(), phase_numbers(points["phase"])
-    head_unit = pd.Index(grid.transformers["transformer"]).get_indexer(heads["transformer"])
-    head_phase = phase_numbers(heads["phase"])
-    load, home_nodes = pd.factorize(grid.channels["node"].to_numpy())
-    load_phase = phase_numbers(grid.channels["phase"])
-    model = build_model(grid, np.append(home_nodes, supply.other_nodes))
+    across = grid.incidence(points["node"], points["across"])
+    alone = ~points["meter"].duplicated(keep=False)
+    through = abs(grid.incidence(points["node"], points["across"].where(alone, points["across"].str[0] + NEUTRAL)))
+    network = _Network(grid, list_loads(grid, demand, supply))
+    size = int(np.clip(BATCH_NODE_STEPS // len(grid.nodes), 1, BATCH_STEPS))
+    voltage_v, p_kw, q_kvar = (np.empty((len(demand.p_kw), len(points))) for _ in range(3))
+    for start in range(0, len(demand.p_kw), size):
+        batch = slice(start, start + size)
+        volts, kva = network.solve(demand.during(batch), supply.during(batch), regulators)
+        kva = (through @ kva).T
+        voltage_v[batch], p_kw[batch], q_kvar[batch] = np.abs(across @ volts).T, kva.real, kva.imag
+    return Flow(points, voltage_v, p_kw, q_kvar)
 
-    def loads(homes: Floats, others: Floats) -> Floats:
-        """From kilo-units by channel to the solver's units by load and phase."""
-        by_phase = np.zeros((len(homes), len(home_nodes), 3))
-        by_phase[:, load, load_phase] = homes
-        return 1000 * np.concatenate([by_phase, others], axis=1)
 
-    voltage_v, head_kw, head_kvar = [], [], []
-    for start in range(0, len(demand.p_kw), BATCH_STEPS):
-        batch = slice(start, start + BATCH_STEPS)
+class _Network:
+    """power-grid-model, which knows only loads from a phase to the neutral, coupled to the sweep of `Secondaries`.
+
+    Any other load enters as the power U I* that it takes from each conductor. That depends a little on the voltages,
+    so it is worked out at their rated values first, and again after each solution.
+    """
+
+    def __init__(self, grid: Grid, loads: pd.DataFrame) -> None:
+        self._grid = grid
+        self._incidence = grid.incidence(loads["node"], loads["across"])
+        self._all_in_star = grid.swept.empty and loads["across"].str.endswith(NEUTRAL).all()
+        self._needs_angles = not (self._all_in_star and grid.all_channels["across"].str.endswith(NEUTRAL).all())
+        load_nodes = pd.unique(np.append(loads["node"][~loads["node"].isin(grid.swept_nodes)], grid.swept["mv_node"]))
+        self._load_rows = conductor_rows(load_nodes)
+        self._model = build_model(grid, load_nodes)
+
+    @cached_property
+    def _secondaries(self) -> Secondaries:
+        return Secondaries(self._grid)
+
+    def solve(self, demand: Demand, supply: Supply, regulators: Regulators | None) -> tuple[Phasors, Phasors]:
+        """As conductors by steps: the volts, and the kVA that a home takes or that a transformer's terminals give."""
+        loads = Loads(self._incidence, load_kva(demand, supply))
+        terminals = conductor_rows(self._grid.transformers["lv_node"].to_numpy())
+        if self._all_in_star:
+            kva = loads.incidence.T @ loads.kva
+            volts, kva[terminals] = self._solve_in_star(kva, supply, regulators)
+            return volts, kva
+
+        secondaries = self._secondaries
+        rated_v = np.outer(self._grid.phase_v, np.exp(-2j * np.pi / 3 * np.arange(3))).reshape(-1, 1)
+        volts = secondaries.at_no_load(rated_v)
+        has_delta = (self._grid.transformers["secondary"] == "delta").any()
+        for rounds_left in reversed(range(DELTA_ROUNDS if has_delta else ROUNDS)):
+            current_ka = loads.current_ka(volts)
+            kva = volts * np.conj(current_ka + secondaries.primary_ka(current_ka))
+            relays = regulators.trial() if regulators and rounds_left else regulators
+            volts, terminal_kva = self._solve_in_star(kva, supply, relays)
+            volts = secondaries.sweep(volts, loads)
+        current_ka = loads.current_ka(volts)
+        kva = volts * np.conj(current_ka)
+        kva[terminals] = terminal_kva
+        kva[secondaries.terminals] = volts[secondaries.terminals] * np.conj(secondaries.terminal_ka(current_ka))
+        return volts, kva
+
+    def _solve_in_star(self, kva: Phasors, supply: Supply, regulators: Regulators | None) -> tuple[Phasors, Phasors]:
+        """The conductors' volts and the terminals' kVA. The volts are mere magnitudes unless angles matter."""
+        grid, steps = self._grid, kva.shape[1]
+        load_va = 1000 * kva[self._load_rows].T.reshape(steps, -1, 3)
         update: dict[ComponentType, Any] = {
-            ComponentType.source: {"u_ref": np.ascontiguousarray(supply.source_pu[batch])},
-            ComponentType.asym_load: {
-                "p_specified": loads(demand.p_kw[batch], supply.other_kw[batch]),
-                "q_specified": loads(demand.q_kvar[batch], supply.other_kvar[batch]),
-            },
+            ComponentType.source: {"u_ref": np.ascontiguousarray(supply.source_pu)},
+            ComponentType.asym_load: {"p_specified": load_va.real.copy(), "q_specified": load_va.imag.copy()},
         }
         if len(grid.capacitor_nodes):
-            update[ComponentType.shunt] = {"status": supply.capacitors_closed[batch].astype(np.int8)}
+            update[ComponentType.shunt] = {"status": supply.capacitors_closed.astype(np.int8)}
         if regulators and len(regulators.nodes):
-            result = _solve_in_turn(model, update, regulators, regulator_ids(grid))
+            result = _solve_in_turn(self._model, update, regulators, regulator_ids(grid))
         else:
-            result = _solve(model, update)
-        voltage_v.append(result[ComponentType.node]["u"][:, point_node, point_phase])
-        head_kw.append(result[ComponentType.transformer]["p_to"][:, head_unit, head_phase] / -1000)
-        head_kvar.append(result[ComponentType.transformer]["q_to"][:, head_unit, head_phase] / -1000)
-    return Flow(
-        points,
-        np.vstack(voltage_v),
-        np.hstack([demand.p_kw, np.vstack(head_kw)]),
-        np.hstack([demand.q_kvar, np.vstack(head_kvar)]),
-    )
-
-
-def _head_points(grid: Grid) -> pd.DataFrame:
-    rows = [
-        (f"{unit.transformer}-head", terminal, "head", unit.transformer, phase, unit.lv_node)
-        for unit in grid.transformers.itertuples()
-        for terminal, phase in zip(TERMINALS, PHASES, strict=True)
-        if phase in unit.phase
-    ]
-    return pd.DataFrame(rows, columns=["meter", "channel", "role", "transformer", "phase", "node"])
+            result = _solve(self._model, update)
+        nodes, units = result[ComponentType.node], result[ComponentType.transformer]
+        volts = nodes["u"] * np.exp(1j * nodes["u_angle"]) if self._needs_angles else nodes["u"]
+        given_kva = units["p_to"] / -1000 + 1j * (units["q_to"] / -1000)
+        return (
+            np.ascontiguousarray(volts[:, : len(grid.nodes)].reshape(steps, -1).T),
+            given_kva[:, : len(grid.transformers)].reshape(steps, -1).T,
+        )
 
 
 def _solve_in_turn(model: PowerGridModel, update: Any, regulators: Regulators, ids: Ints) -> Any:
@@ -132,9 +176,7 @@ def _solve(model: PowerGridModel, update: Any = None) -> Any:
             error_tolerance=TOLERANCE_PU,
             max_iterations=100,
             update_data=update,
-            output_component_types={ComponentType.node: ["u"], ComponentType.transformer: ["p_to", "q_to"]},
+            output_component_types={ComponentType.node: ["u", "u_angle"], ComponentType.transformer: ["p_to", "q_to"]},
         )
     except PowerGridError as error:
-        raise InputError(
-            "The simulated grid cannot carry its load: shorten its cables, or lower its homes or demand_scale"
-        ) from error
+        raise InputError(OVERLOADED) from error

@@ -168,4 +168,31 @@ ONE_HOME = replace(
     lateral_span_m=(60.0, 250.0),
 )
 
-ENERGY = TownSpec(transformers=8, homes=(15, 90), days=28, interval_minutes=30, voltage_share=0.0, reporting_share=0.95)
+ENERGY = TownSpec(transformers=7, homes=(15, 85), days=28, interval_minutes=30, voltage_share=0.0, reporting_share=0.95)
+
+# 3 by 230 V with no neutral. The same power takes more current than at 400 V, so the mains are shorter.
+DELTA = TownSpec(
+    transformers=9,
+    homes=(12, 80),
+    delta_share=1.0,
+    trunk_m=(10.0, 180.0),
+    days=7,
+    head_share=0.5,
+    reports_power=True,
+)
+
+LINE_TO_LINE = replace(DEMO, three_phase_share=0.3, line_to_line_share=0.5)
+
+SPLIT_PHASE = replace(
+    AMERICAN,
+    transformers=80,
+    homes=(2, 10),
+    three_phase_transformers=6,
+    three_phase_share=0.2,
+    two_phase_pole_share=0.2,
+    split_phase=True,
+    leg_meter_share=0.25,
+    half_voltage_share=0.05,
+    network_meter_share=0.8,
+    days=7,
+)

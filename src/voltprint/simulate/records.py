@@ -5,12 +5,13 @@ import pandas as pd
 
 from voltprint.data.arrays import Ints, Texts
 from voltprint.simulate.draws import pick_count, pick_share
-from voltprint.simulate.grid import PHASES, Grid, phase_numbers
+from voltprint.simulate.grid import PAIR_FROM, PHASES, Grid, conductor_numbers
 from voltprint.simulate.spec import TownSpec
 
 NEARBY_TRANSFORMERS = 3
 NEARBY_CHANCE = 0.85
 WHOLE_POLE_SHARE = 0.9
+WRONG_KIND_SHARE = 0.5
 
 
 def write_records(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame | None:
@@ -33,13 +34,31 @@ def write_records(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.rand
     shift: Ints = rng.integers(1, 3, len(wrong))
     if spec.pole_transformers:
         wrong, shift = _wrong_poles(true_transformer[single].drop(blank), len(wrong), rng)
-    shifted = phase_numbers(records.loc[wrong, "phase"]) + shift
-    records.loc[wrong, "phase"] = np.array(PHASES)[shifted % 3]
+    records.loc[wrong, "phase"] = _shifted(records.loc[wrong, "phase"], shift)
+    if spec.two_phase_pole_share:
+        poles = grid.transformers.loc[grid.transformers["phase"] != "ABC"].set_index("transformer")["phase"]
+        other_kind = true_transformer[wrong].map(_other_kinds(poles, rng.spawn(1)[0])).dropna()
+        records.loc[other_kind.index, "phase"] = other_kind.astype(str)
     for lateral, phase in _wrong_laterals(spec, grid, rng).items():
         units = grid.transformers.loc[grid.transformers["lateral"] == lateral, "transformer"]
         records.loc[is_home & true_transformer.isin(units), "phase"] = phase
     records.loc[blank if spec.has_phase_records else homes, "phase"] = ""
     return records
+
+
+def _shifted(phases: pd.Series, shift: Ints) -> Texts:
+    """Each phase or pair of phases, `shift` places further on in the order A, B, C."""
+    number = (conductor_numbers(phases) + shift) % 3
+    return np.where(phases.str.len() == 2, np.array(list(PAIR_FROM.values()))[number], np.array(PHASES)[number])
+
+
+def _other_kinds(poles: pd.Series, rng: np.random.Generator) -> dict[str, str]:
+    """For some poles, a record of the wrong kind: one phase of its pair, or a pair that holds its phase."""
+    chosen = poles[pick_share(rng, len(poles), WRONG_KIND_SHARE)]
+    return {
+        str(name): str(rng.choice(list(phase) if len(phase) == 2 else [p for p in PAIR_FROM.values() if phase in p]))
+        for name, phase in chosen.items()
+    }
 
 
 def _wrong_laterals(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> dict[str, str]:

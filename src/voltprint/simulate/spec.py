@@ -33,6 +33,20 @@ class TownSpec(CheckedSpec):
     rating_margin: tuple[float, float] = (1.5, 3.5)
     off_nominal_tap_share: float = 0.4
 
+    # Supplies other than phase to neutral, and the meters on them.
+    delta_share: float = 0.0
+    line_to_line_share: float = 0.0
+    names_line_channels: bool = True
+    two_phase_pole_share: float = 0.0
+    split_phase: bool = False
+    leg_meter_share: float = 0.0
+    half_voltage_share: float = 0.0
+    network_meter_share: float = 0.0
+
+    # Pairs of transformers whose LV busbars are joined, and pairs joined at the far ends of two mains.
+    parallel_pairs: Count = 0
+    tied_pairs: Count = 0
+
     # Cables. A trunk leaves the transformer, spans join its junctions, and a service cable reaches one home.
     homes_per_feeder: int = 18
     direct_service_share: float = 0.0
@@ -140,9 +154,34 @@ class TownSpec(CheckedSpec):
         )
         self._require("start", type(self.start) is date, "a datetime.date")
         self._require("has_places", self.has_records or not self.has_places, "False without has_records")
+        self._check_supplies()
         self._check_mv_side()
         self._check_faults()
         self._check_changes()
+
+    def _check_supplies(self) -> None:
+        three_phase = self.three_phase_transformers if self.pole_transformers else self.transformers
+        for names, possible, rule in (
+            (("split_phase",), self.pole_transformers, "False without pole transformers"),
+            (("two_phase_pole_share",), self.pole_transformers, "0 without pole transformers"),
+            (
+                ("leg_meter_share", "half_voltage_share", "network_meter_share"),
+                self.split_phase,
+                "0 without split_phase",
+            ),
+            (("delta_share",), not self.split_phase, "0 with split_phase"),
+            (("delta_share", "line_to_line_share", "network_meter_share"), three_phase > 0, "0 with only poles"),
+        ):
+            for name in names:
+                self._require(name, possible or not getattr(self, name), rule)
+        self._require(
+            "half_voltage_share", self.half_voltage_share + self.leg_meter_share <= 1, "at most 1 - leg_meter_share"
+        )
+        self._require(
+            "parallel_pairs" if self.parallel_pairs else "tied_pairs",
+            2 * (self.parallel_pairs + self.tied_pairs) <= three_phase,
+            f"few enough to make all the pairs from {three_phase} three-phase transformers",
+        )
 
     def _check_mv_side(self) -> None:
         self._require("substations", self.substations <= self.mv_feeders, "at most mv_feeders")

@@ -85,14 +85,15 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     metered = install_meters(spec, grid, points, for_rollout)
     unrecorded = choose_unrecorded(spec, points[metered], for_unrecorded)
     metered = metered & ~((points["role"] == "head") & points["transformer"].isin(unrecorded)).to_numpy()
+    installed = grid.all_channels.loc[lambda channels: channels["meter"].isin(points.loc[metered, "meter"])]
 
-    changes = plan_events(spec, grid, points[metered], for_changes)
-    events = plan_bad_joints(spec, points[metered], homes_touched(grid, changes), for_joints) + changes
+    changes = plan_events(spec, grid, installed, for_changes)
+    events = plan_bad_joints(spec, installed, homes_touched(grid, changes), for_joints) + changes
     stages = list_stages(grid, events)
     new_pv = {e.subject: e.interval * spec.steps_per_interval for e in events if e.kind == Change.NEW_PV}
     demand = draw_demand(spec, grid, for_demand, new_pv)
     supply, regulators = draw_supply(spec, grid, for_supply), Regulators(spec, grid)
-    outages = plan_line_outages(spec, stages, points.loc[metered, "meter"], for_outages)
+    outages = plan_line_outages(spec, stages, installed["meter"], for_outages)
     shed_load(spec, grid, outages, demand, supply)
     flow = solve_stages(spec, stages, demand, supply, regulators)
     controls = controls_table(spec, grid, regulators, supply.capacitors_closed)
@@ -110,7 +111,7 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     if energy_only:
         readings.loc[readings["meter"].isin(energy_only), ["voltage", "q_kvar"]] = np.nan
 
-    records = write_records(spec, grid, points[metered], for_records)
+    records = write_records(spec, grid, installed, for_records)
     if records is not None and unrecorded:
         records = erase_transformers(spec, grid, records, unrecorded, for_unrecorded)
     if records is not None and spec.has_places:

@@ -5,10 +5,10 @@ import pandas as pd
 
 from voltprint.data.arrays import Bools
 from voltprint.data.faults import Kind
-from voltprint.simulate.changes.events import LOOP, Change, Event
+from voltprint.simulate.changes.events import Change, Event
 from voltprint.simulate.changes.stages import Stages
-from voltprint.simulate.conductors import loop_spacing_x_ohm
-from voltprint.simulate.grid import phase_numbers
+from voltprint.simulate.conductors import loop_ohm
+from voltprint.simulate.grid import conductor_numbers
 from voltprint.simulate.power_flow import list_points
 from voltprint.simulate.spec import TownSpec
 
@@ -24,14 +24,31 @@ def trace_connections(spec: TownSpec, stages: Stages, metered: Bools) -> pd.Data
         earlier, latest = latest, list_points(grid)
         changed_at[(earlier[PLACE] != latest[PLACE]).any(axis=1)] = spec.interval_end(interval)
     before = {f"{name}_before": first[name].where(changed_at.notna(), "") for name in PLACE}
-    connections = latest.join(grid.nodes[["feeder", *LOOP]], on="node").assign(changed_at=changed_at, **before)
-    connections["loop_x_ohm"] += loop_spacing_x_ohm(grid, latest["node"].to_numpy(), phase_numbers(latest["phase"]))
-    return connections[metered].drop(columns="node").reset_index(drop=True)
+    on_leg = latest["by_leg"] & latest["across"].isin(["1N", "2N"])
+    across = latest["across"].mask(on_leg, "12")
+    z_ohm = loop_ohm(grid, latest["node"].to_numpy(), conductor_numbers(across, 0), conductor_numbers(across, 1))
+    connections = latest.join(grid.nodes["feeder"], on="node").assign(
+        loop_r_ohm=z_ohm.real,
+        loop_x_ohm=z_ohm.imag,
+        changed_at=changed_at,
+        **before,
+        on_leg=on_leg,
+        tied_with=latest["transformer"].map(grid.transformers.set_index("transformer")["tied_with"]),
+    )
+    return connections[metered].drop(columns=["node", "across", "by_leg"]).reset_index(drop=True)
 
 
 def truth_table(connections: pd.DataFrame, faults: pd.DataFrame) -> pd.DataFrame:
-    """The customers' channels, with their gravest fault. Swapped channels end on each other's phase."""
-    truth = connections[connections["role"] == "customer"].drop(columns="role").set_index(KEY).assign(fault="")
+    """The customers' channels, with their gravest fault. Swapped channels end on each other's phase.
+
+    The two legs of a split-phase meter are one supply, and so one row with a blank channel.
+    """
+    by_leg = connections.loc[connections["on_leg"], "meter"]
+    connections, faults = (
+        table.assign(channel=table["channel"].mask(table["meter"].isin(by_leg), "")) for table in (connections, faults)
+    )
+    customers = connections[connections["role"] == "customer"].drop_duplicates(KEY)
+    truth = customers.drop(columns=["role", "on_leg", "tied_with"]).set_index(KEY).assign(fault="")
     for kind in reversed(Kind):
         truth.loc[truth.index.isin(faults[faults["kind"] == kind].set_index(KEY).index), "fault"] = kind.value
     for _, swap in faults[faults["kind"] == Kind.SWAPPED].groupby("meter"):

@@ -1,5 +1,8 @@
 """Step-voltage regulators and switched capacitor banks."""
 
+import copy
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -41,6 +44,12 @@ class Regulators:
         upstream = np.tril(self._feeder[:, None] == self._feeder, -1)
         self.taps = np.where(upstream @ moving, self.taps, wanted).astype(np.int8)
         return True
+
+    def trial(self) -> Self:
+        """A copy to solve with, whose moves leave these relays as they are."""
+        relays = copy.copy(self)
+        relays.history = []
+        return relays
 
     def end_step(self) -> None:
         self.history.append(self.taps.astype(int))

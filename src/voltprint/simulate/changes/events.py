@@ -6,7 +6,7 @@ from enum import StrEnum
 import pandas as pd
 
 from voltprint.data.arrays import Bools
-from voltprint.simulate.grid import TAP_STEP_PERCENT, Grid
+from voltprint.simulate.grid import NEUTRAL, TAP_STEP_PERCENT, Grid, phase_of
 
 LOOP = ["loop_r_ohm", "loop_x_ohm"]
 
@@ -25,8 +25,8 @@ class Change(StrEnum):
 class Event:
     """From `interval` on, `subject` (a meter, feeder or transformer) hangs on `to_node`, or is on `to_phase`.
 
-    A loosened joint adds `extra_ohm` to the phase conductor of the meter's service cable. In an MV transfer,
-    `to_node` is the LV terminals of the transformer whose MV node the subject comes to share.
+    A loosened joint adds `extra_ohm` to the phase conductor of the meter's service cable, or half to each of two.
+    In an MV transfer, `to_node` is the LV terminals of the transformer whose MV node the subject comes to share.
     """
 
     kind: Change
@@ -42,7 +42,10 @@ def apply_event(grid: Grid, event: Event) -> Grid:
     own = grid.channels["meter"] == event.subject
     match event.kind:
         case Change.PHASE_MOVE:
-            return replace(grid, channels=grid.channels.assign(phase=grid.channels["phase"].mask(own, event.to_phase)))
+            channels = grid.channels.copy()
+            moved = own & (channels["phase"] != event.to_phase)
+            channels.loc[moved, ["phase", "across"]] = event.to_phase, (event.to_phase + NEUTRAL)[:2]
+            return replace(grid, channels=channels)
         case Change.TRANSFORMER_MOVE:
             return _reconnect(grid, grid.nodes.index.isin(grid.channels.loc[own, "node"]), event)
         case Change.FEEDER_TRANSFER:
@@ -52,8 +55,9 @@ def apply_event(grid: Grid, event: Event) -> Grid:
         case Change.TAP_CHANGE:
             return _step_tap(grid, event.subject)
         case Change.LOOSENED_JOINT:
-            nodes = grid.nodes.copy()
-            nodes.loc[grid.channels.loc[own, "node"], ["phase_r_ohm", "loop_r_ohm"]] += event.extra_ohm
+            nodes, home = grid.nodes.copy(), grid.channels[own].iloc[0]
+            conductors = 1 if NEUTRAL in home["across"] else 2
+            nodes.loc[[home["node"]], ["phase_r_ohm", "loop_r_ohm"]] += event.extra_ohm / conductors
             return replace(grid, nodes=nodes)
         case Change.NEW_PV:
             return grid
@@ -72,9 +76,13 @@ def _reconnect(grid: Grid, branch: Bools, event: Event) -> Grid:
 
     moved = branch[channels["node"].to_numpy()]
     channels.loc[moved, "transformer"] = host["transformer"]
-    phases = grid.transformers.set_index("transformer")["phase"][host["transformer"]]
-    if len(phases) == 1:
-        channels.loc[moved, "phase"] = phases
+    unit = grid.transformers.set_index("transformer").loc[host["transformer"]]
+    if unit["phase"] == "ABC":
+        channels.loc[moved, "phase"] = channels.loc[moved, "across"].map(phase_of)
+    else:
+        channels.loc[moved, "phase"] = unit["phase"]
+        if unit["secondary"] == "star":
+            channels.loc[moved, "across"] = unit["phase"][0] + NEUTRAL
     return replace(grid, nodes=nodes, channels=channels)
 
 

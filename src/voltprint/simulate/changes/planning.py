@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from voltprint.data.arrays import Texts
 from voltprint.data.errors import InputError
 from voltprint.simulate.changes.events import Change, Event
 from voltprint.simulate.draws import partway, pick_count
-from voltprint.simulate.grid import PHASES, Grid
+from voltprint.simulate.grid import Grid, phases_like
 from voltprint.simulate.spec import TownSpec
 
 
@@ -23,9 +24,12 @@ def plan_events(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random
         return pick_count(rng, list(among), getattr(spec.changes, name), f"Changes.{name}", what)
 
     # Among pole transformers, a three-phase home stays where it is, as the next transformer may have one phase.
-    staying = homes[(homes["channel"] != "") & spec.pole_transformers]
-    tied = grid.nodes["feeder"][grid.channels.query("channel != ''")["node"]] if spec.pole_transformers else []
-    on_mains = homes[homes["feeder"].isin(set(grid.nodes["feeder"].iloc[grid.nodes_of("main")]) - set(tied))]
+    # So does every home of a transformer that is the only one with its kind of secondary.
+    alone = ~homes["transformer"].map(units["secondary"].duplicated(keep=False))
+    staying = homes[((homes["channel"] != "") & spec.pole_transformers) | alone]
+    fixed = grid.nodes["feeder"][grid.channels.query("channel != ''")["node"]] if spec.pole_transformers else []
+    mains = set(grid.nodes["feeder"].iloc[grid.nodes_of("main")]) - set(fixed) - grid.tied_feeders
+    on_mains = homes[homes["feeder"].isin(mains) & ~alone]
     feeders = on_mains.groupby("feeder")["transformer"].agg(["first", "size"])
     transferred = pick("feeder_transfers", feeders.index[feeders["size"] > 1], "mains with several reporting homes")
     events = [
@@ -35,7 +39,9 @@ def plan_events(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random
 
     homes = homes[~homes["feeder"].isin(transferred)]
     for meter in pick("phase_moves", homes.index[homes["channel"] == ""], "single-phase homes"):
-        to_phase = str(rng.choice([phase for phase in PHASES if phase != homes["phase"][meter]]))
+        to_phase = str(
+            rng.choice([phase for phase in phases_like(homes["phase"][meter]) if phase != homes["phase"][meter]])
+        )
         events.append(Event(Change.PHASE_MOVE, meter, when(), to_phase=to_phase))
 
     homes = homes[~homes.index.isin([event.subject for event in events])]
@@ -45,13 +51,14 @@ def plan_events(spec: TownSpec, grid: Grid, points: pd.DataFrame, rng: np.random
 
     homes = homes[~homes.index.isin([event.subject for event in events])]
     events += [Event(Change.NEW_PV, meter, when()) for meter in pick("new_pv_systems", homes.index, "homes")]
-    events += [Event(Change.TAP_CHANGE, name, when()) for name in pick("tap_changes", units.index, "transformers")]
+    untied = units[units["tied_with"] == ""]
+    events += [Event(Change.TAP_CHANGE, name, when()) for name in pick("tap_changes", untied.index, "transformers")]
 
     homes = homes[~homes.index.isin([event.subject for event in events])]
     for meter in pick("loosened_joints", homes.index[homes["channel"] == ""], "single-phase homes"):
         events.append(Event(Change.LOOSENED_JOINT, meter, when(), extra_ohm=spec.bad_joint_ohm))
 
-    free = units.index[(units["phase"] == "ABC") & (units["tied_with"] == "")]
+    free = untied.index[untied["phase"] == "ABC"]
     moving = pick("mv_transfers", free, "three-phase transformers")
     events += [Event(Change.MV_TRANSFER, name, when(), _mv_host(grid, name, moving)) for name in moving]
     return sorted(events, key=lambda event: event.interval)
@@ -64,10 +71,17 @@ def homes_touched(grid: Grid, events: list[Event]) -> list[str]:
     return list(homes.loc[homes["meter"].isin(subjects) | homes["feeder"].isin(subjects), "meter"])
 
 
+def _neighbours_alike(grid: Grid, transformer: str) -> Texts:
+    """The others with the same kind of secondary, nearest first. A home cannot move to another kind."""
+    secondary = grid.transformers.set_index("transformer")["secondary"]
+    others = grid.neighbours([transformer])[0]
+    return others[secondary[others] == secondary[transformer]]
+
+
 def _taker(grid: Grid, giver: str) -> str:
     """The nearest transformer with at least half the giver's rating, or else the largest."""
     rated_kva = grid.transformers.set_index("transformer")["rated_kva"]
-    others = grid.neighbours([giver])[0]
+    others = _neighbours_alike(grid, giver)
     return str(others[np.minimum(rated_kva[others].to_numpy(), rated_kva[giver] / 2).argmax()])
 
 
@@ -83,6 +97,6 @@ def _mv_host(grid: Grid, transformer: str, moving: list[str]) -> int:
 
 def _junction(grid: Grid, leaving: str, transferred: list[str], rng: np.random.Generator) -> int:
     """A place on the nearest transformer: on a main that stays with it, or else on its terminals."""
-    nodes = grid.nodes[(grid.nodes["transformer"] == grid.neighbours([leaving])[0, 0])]
+    nodes = grid.nodes[(grid.nodes["transformer"] == _neighbours_alike(grid, leaving)[0])]
     mains = nodes.index[(nodes["kind"] == "main") & ~nodes["feeder"].isin(transferred)]
     return int(rng.choice(mains if len(mains) else nodes.index[nodes["kind"] == "terminals"]))

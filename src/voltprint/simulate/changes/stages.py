@@ -30,7 +30,7 @@ def stage_steps(spec: TownSpec, stages: Stages) -> list[tuple[Grid, slice]]:
 def solve_stages(spec: TownSpec, stages: Stages, demand: Demand, supply: Supply, regulators: Regulators) -> Flow:
     """The whole record's flow. Its points are those of the first stage."""
     flows = [
-        solve_flow(grid, Demand(demand.p_kw[steps], demand.q_kvar[steps]), supply.during(steps), regulators)
+        solve_flow(grid, demand.during(steps), supply.during(steps), regulators)
         for grid, steps in stage_steps(spec, stages)
     ]
     tables = (np.vstack([getattr(flow, name) for flow in flows]) for name in ("voltage_v", "p_kw", "q_kvar"))

@@ -12,7 +12,6 @@ from voltprint.simulate.draws import pick_count
 from voltprint.simulate.faults.site import Planted
 from voltprint.simulate.faults.values import OUTAGE_MINUTES, draw_spell
 from voltprint.simulate.grid import Grid
-from voltprint.simulate.power_flow import list_points
 from voltprint.simulate.spec import TownSpec
 from voltprint.simulate.supply import Supply
 
@@ -44,8 +43,9 @@ def plan_line_outages(spec: TownSpec, stages: Stages, reporting: pd.Series, rng:
     if spec.faults.lateral_outages:
         lines = _mv_lines(stages[0], reporting)
         for name, spell, grid in spells("lateral_outages", sorted(lines), "laterals or stretches of MV line"):
-            units, points = grid.transformers, list_points(grid)
-            dark = list(units.loc[units["mv_node"].isin(lines[name]), "transformer"])
+            units, points = grid.transformers, grid.all_channels
+            cut = units.loc[units["mv_node"].isin(lines[name]), "transformer"]
+            dark = [*cut, *units.loc[units["tied_with"].isin(cut), "transformer"]]
             meters = list(points.loc[points["transformer"].isin(dark), "meter"])
             outages.append(Outage("lateral_outages", spell, meters, dark))
     return outages
@@ -54,7 +54,7 @@ def plan_line_outages(spec: TownSpec, stages: Stages, reporting: pd.Series, rng:
 def _shared_mains(grid: Grid, reporting: pd.Series) -> set[str]:
     homes = grid.channels[grid.channels["meter"].isin(reporting)].join(grid.nodes["feeder"], on="node")
     count = homes.groupby("feeder")["meter"].nunique()
-    return set(count.index[count > 1])
+    return set(count.index[count > 1]) - grid.tied_feeders
 
 
 def _mv_lines(grid: Grid, reporting: pd.Series) -> dict[str, list[int]]:
@@ -81,15 +81,18 @@ def shed_load(spec: TownSpec, grid: Grid, outages: list[Outage], demand: Demand,
         homes = np.ix_(steps, grid.channels["meter"].isin(outage.meters))
         businesses = np.ix_(steps, grid.nodes.loc[supply.other_nodes, "transformer"].isin(outage.transformers))
         demand.p_kw[homes] = demand.q_kvar[homes] = 0
+        if demand.leg_kva is not None:
+            demand.leg_kva[homes] = 0
         supply.other_kw[businesses] = supply.other_kvar[businesses] = 0
 
 
 def draw_transformer_outages(spec: TownSpec, connections: pd.DataFrame, rng: np.random.Generator) -> Iterator[Outage]:
-    """Each takes the meters of `connections` that a transformer feeds at the time."""
+    """Each takes the meters of `connections` that a transformer feeds at the time, and those of one tied to it."""
     cause, names = "transformer_outages", sorted(set(connections["transformer"]))
     for name in pick_count(rng, names, spec.faults.transformer_outages, f"Faults.{cause}", "transformers"):
         spell = draw_spell(spec, rng, OUTAGE_MINUTES)
         then = connections["transformer"].mask(
             connections["changed_at"] > spell.first, connections["transformer_before"]
         )
-        yield Outage(cause, spell, list(connections.loc[then == name, "meter"]), [name])
+        dark = [name, *connections.loc[connections["tied_with"] == name, "transformer"].unique()]
+        yield Outage(cause, spell, list(connections.loc[then.isin(dark), "meter"]), dark)
