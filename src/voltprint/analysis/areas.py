@@ -1,36 +1,52 @@
-"""Split the identified channels by transformer."""
+"""Split the identified channels by transformer, with tied transformers together."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from voltprint.data.circuit import Area
+from voltprint.analysis.connections import connected, split_phase
+from voltprint.data.arrays import Floats
+from voltprint.data.circuit import BETWEEN_LEGS, PAIRED, Area
 from voltprint.data.faults import Kind
 from voltprint.data.readings import Readings
 from voltprint.data.records import KEY
-from voltprint.model.supply import PHASES
+from voltprint.model.supply import CONNECTIONS
+from voltprint.parameters.lv.legs import legs
 from voltprint.topology.findings import Findings
+
+LEG_BELOW_V = 170
+"""On a split-phase transformer, a channel that usually reads less than this is on one leg."""
 
 
 def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
     """The roster's channels that have a row of readings, each where it was found, or else where it is recorded.
 
-    Adds ``recorded`` (the transformer on record), ``confidence``, ``number`` (the phase, or -1), ``since`` (when it
-    came to where it is) and ``left`` (the transformer before that). Heads that cannot be believed are left out.
+    ``phase`` is this very channel's, and ``number`` its place in ``CONNECTIONS`` or -1. Adds ``confidence``, ``since``
+    (when it came to where it is), and three names of areas: ``area`` now, ``left`` before that, and ``recorded``. An
+    area is a transformer, or some tied ones under the first one's name. Heads that cannot be believed are left out.
     """
     table = channels[(channels.row >= 0) & (channels.continued_by == "")].reset_index(drop=True)
     answer = table[KEY].merge(found.assignments, on=KEY, how="left")
+    lettered = table[KEY].merge(found.placed, on=KEY, how="left").phase
     moved = table[KEY].merge(found.changes.drop_duplicates(KEY, keep="last"), on=KEY, how="left")
     swapped = {(f.meter, f.channel): f.first for f in found.faults if f.kind == Kind.SWAPPED}
-    answered = answer.transformer.fillna("") != ""
+    transformer = answer.transformer.where(answer.transformer.fillna("") != "", table.transformer)
+    phase = lettered.fillna(answer.phase).fillna(table.own_phase)
+    first = {name: min(tie) for tie in found.ties for name in tie}
+
+    def area_of(names: pd.Series) -> pd.Series:
+        return names.fillna("").map(lambda name: first.get(name, name))
+
     table = table.assign(
-        recorded=table.transformer,
-        transformer=answer.transformer.where(answered, table.transformer),
-        number=pd.Index(PHASES).get_indexer(answer.phase.where(answered, table.own_phase)),
+        recorded=area_of(table.transformer),
+        transformer=transformer,
+        area=area_of(transformer),
+        phase=phase,
+        number=pd.Index(CONNECTIONS).get_indexer(phase),
         confidence=answer.confidence.fillna(0),
         since=[swapped.get((row.meter, row.channel), row.changed_at) for row in moved.itertuples()],
-        left=moved.transformer_before.where(moved.transformer_before.notna(), ""),
+        left=area_of(moved.transformer_before),
     )
     doubted = {
         fault.meter for fault in found.faults if fault.kind in (Kind.SWAPPED, Kind.MISPLACED_HEAD, Kind.ROTATED_HEAD)
@@ -38,26 +54,46 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
     return table[(table.role != "head") | ~table.meter.isin(doubted)]
 
 
-def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Area]]:
-    """Each transformer's usable customer channels, as rows of ``table`` and as readings."""
-    heads = dict(list(table[(table.role == "head") & (table.number >= 0)].groupby("transformer")))
-    for name, rows in table[(table.role == "customer") & (table.unusable == "")].groupby("transformer"):
+def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Area, list[Floats]]]:
+    """Each area's usable customer channels, as rows of ``table`` and as readings, and each of its heads' voltages."""
+    table = connected(grid, table)
+    split = split_phase(table)
+    heads = dict(list(table[table.role == "head"].groupby("area")))
+    for name, rows in table[(table.role == "customer") & (table.unusable == "")].groupby("area"):
         voltage, power = _series(grid, rows)
         for position in np.flatnonzero(rows.since.notna()):
             earlier = grid.times < rows.since.iloc[position]
             voltage[position, earlier], power[:, position, earlier] = np.nan, 0 * power[:, position, earlier]
-        blank = np.full((3, len(grid.times)), np.nan, np.float32)
+        phase, drawn = rows.across.to_numpy(), rows.drawn.to_numpy()
+        own = heads.get(name, table[:0])
+        if name in split:
+            phase = drawn = legs(voltage, rows.level_v.to_numpy() < LEG_BELOW_V)
+            own = own.assign(across=BETWEEN_LEGS, drawn=BETWEEN_LEGS)
+        each = [_head(grid, one, name in split) for _, one in own.groupby("transformer")]
+        volts = [voltage for voltage, _ in each if not np.isnan(voltage).all()]
+        head_v = np.mean(volts, axis=0) if volts else np.full((len(PAIRED), len(grid.times)), np.nan, np.float32)
+        head_va = np.full((2, 1, len(grid.times)), np.nan, np.float32)
+        if each and set(rows.transformer) <= set(own.transformer):
+            total = any(va.shape[1] == 1 for _, va in each)
+            head_va = np.sum([va.sum(axis=1, keepdims=True) if total else va for _, va in each], axis=0)
         meter, channel = rows.meter.to_numpy(object), rows.channel.to_numpy(object)
-        area = Area(
-            name, meter, channel, rows.number.to_numpy(), voltage, power, blank.copy(), np.stack([blank, blank])
-        )
-        if name in heads:
-            own = heads[name].drop_duplicates("number")
-            area.head_v[own.number], area.head_va[:, own.number] = _series(grid, own)
-        yield rows, area
+        yield rows, Area(name, meter, channel, phase, drawn, voltage, power, head_v, head_va, name in split), volts
 
 
-def _series(grid: Readings, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    own = grid.take(rows.row.to_numpy())
+def _head(grid: Readings, rows: pd.DataFrame, split: bool) -> tuple[Floats, Floats]:
+    """One transformer's ``head_v`` and ``head_va``."""
+    head_v = np.full((len(PAIRED), len(grid.times)), np.nan, np.float32)
+    head_va = np.full((2, len(PAIRED), len(grid.times)), np.nan, np.float32)
+    read, counted = rows[rows.level_v.notna()].drop_duplicates("across"), rows[rows.counts].drop_duplicates("drawn")
+    head_v[read.across] = _series(grid, read)[0] * (1 + (split & (read.level_v.to_numpy() < LEG_BELOW_V)))[:, None]
+    head_va[:, counted.drawn] = power = _series(grid, counted)[1]
+    if len(counted) and (PAIRED[counted.drawn].any() or (counted.share < 1).any()):
+        return head_v, power.sum(axis=1, keepdims=True)
+    return head_v, head_va[:, ~PAIRED]
+
+
+def _series(grid: Readings, rows: pd.DataFrame) -> tuple[Floats, Floats]:
+    own, share = grid.take(rows.row.to_numpy()), rows.share.to_numpy(np.float32)[:, None]
     absent = np.full_like(own.voltage, np.nan)
-    return own.voltage, 1e3 * np.stack([absent if power is None else power for power in (own.p_kw, own.q_kvar)])
+    power = np.stack([absent if power is None else power for power in (own.p_kw, own.q_kvar)])
+    return np.where(share < 1, absent, own.voltage), 1e3 * share * power

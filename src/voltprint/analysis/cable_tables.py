@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from voltprint.analysis.study import Cables, Study
+from voltprint.data.circuit import PAIRED
 from voltprint.data.lv_model import LvNetwork
 from voltprint.data.nodes import node_names
+from voltprint.data.records import KEY
 from voltprint.parameters.lv.joints import suspect_joints
+from voltprint.parameters.lv.source import angles_deg
 
 Rows: TypeAlias = Iterator[tuple[Any, ...]]
 
@@ -20,17 +23,23 @@ IMPEDANCES = [
 ]
 SEGMENTS = ["transformer", "feeder", "from_node", "to_node", "meter", "r_ohm", "x_ohm"]
 JOINTS = ["meter", "channel", "transformer", "own_r_ohm", "usual_r_ohm", "risen_at", "reason"]
+NO_VOLTAGE = "It reports no voltage on any one phase, so nothing shows its loop impedance."
 
 
 def impedances(study: Study) -> Rows:
     area, values = study.area, np.full((6, len(study.area.meter)), np.nan)
+    transformers = study.rows.transformer.tolist()
     if study.cables:
         loops = study.cables.loops
         values = np.stack([loops.value, loops.low, loops.high], axis=1).reshape(6, -1).round(5)
-    for meter, channel, own in zip(area.meter, area.channel, values.T, strict=True):
-        vague = "Its own load varies too little, or it has no neighbour to compare with."
-        note = vague if study.cables and np.isnan(own[0]) else study.note
-        yield meter, channel, area.transformer, *own, "" if np.isnan(own[0]) else study.reference, note
+    for row in np.flatnonzero(~study.rows.duplicated(KEY)):
+        blank, note = np.isnan(values[0, row]), study.note
+        if not area.heard[row]:
+            note = NO_VOLTAGE
+        elif study.cables and blank:
+            note = "Its own load varies too little, or it has no neighbour to compare with."
+        key = area.meter[row], area.channel[row], transformers[row]
+        yield *key, *values[:, row], "" if blank else study.reference, note
 
 
 def segments(study: Study, cables: Cables) -> Rows:
@@ -52,11 +61,23 @@ def joints(study: Study, cables: Cables, usual_ohm: float, times: pd.DatetimeInd
         if when is not None:
             reason = f"Its own connection rose from {joint.usual_ohm:.2f} to {joint.own_ohm:.2f} ohm on {when.date()}."
         ohms = round(joint.own_ohm, 4), round(joint.usual_ohm, 4)
-        yield area.meter[joint.row], area.channel[joint.row], area.transformer, *ohms, when, reason
+        yield (
+            area.meter[joint.row],
+            area.channel[joint.row],
+            study.rows.transformer.iloc[joint.row],
+            *ohms,
+            when,
+            reason,
+        )
 
 
 def network(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LvNetwork:
     area, load = study.area, cables.load
     peak = int(np.argmax(np.where(load.usable, load.power_va[0].sum(axis=0), -np.inf)))
-    state = times[peak], cables.fitted.source_v[:, peak].astype(float), load.power_va[..., peak].astype(float)
-    return LvNetwork(area.transformer, cables.fitted.circuit, area.meter, area.channel, area.phase, *state)
+    source_v, power_va = cables.fitted.source_v[:, peak].astype(float), load.power_va[..., peak].astype(float)
+    return LvNetwork(
+        *(area.transformer, cables.fitted.circuit, area.meter, area.channel, area.drawn),
+        *(times[peak], source_v[~PAIRED], power_va),
+        source_deg=angles_deg(source_v) if PAIRED[area.phase].any() and not area.split_phase else None,
+        primary=study.primary if area.split_phase else 0,
+    )

@@ -4,14 +4,18 @@ import numpy as np
 import pandas as pd
 
 from voltprint.analysis.cable_tables import Rows
-from voltprint.analysis.losses import Energy, mean_losses_w, unexplained_w
+from voltprint.analysis.losses import Energy, Losses, mean_losses_w, unexplained_w
 from voltprint.analysis.rephasing import plan
 from voltprint.analysis.study import Cables, Study
-from voltprint.analysis.unbalance import by_phase, unbalance
-from voltprint.data.arrays import Floats
+from voltprint.analysis.unbalance import unbalance
+from voltprint.data.arrays import Floats, Ints
+from voltprint.data.circuit import ACROSS, BETWEEN_LEGS, PAIRED, Phasors, phasors
 from voltprint.data.readings import Readings
-from voltprint.model.supply import PHASES
+from voltprint.data.records import KEY
+from voltprint.data.spelling import THREE_PHASE
+from voltprint.model.supply import CONNECTIONS, PHASES
 from voltprint.parameters.auto.estimates import Z90
+from voltprint.parameters.lv.demand import Demand, by_phase, surplus_va
 from voltprint.topology.assignments import SURE
 
 LOADING = ["transformer", "phase", "channels", "mean_kw", "peak_kva", "peak_a", "unbalance_percent", "measured_at"]
@@ -22,85 +26,113 @@ REPHASING = [
 LOSSES = [
     *("transformer", "customers_kwh", "technical_loss_kwh", "head_kwh"),
     *("unexplained_by_records_kwh", "unexplained_by_records_margin_kwh", "unexplained_kwh", "unexplained_margin_kwh"),
-    "alarm",
+    *("alarm", "loss_from"),
 ]
 ALARM = 3.5
 """Standard errors from zero at which unexplained energy is more than the meters' errors."""
 
 
-def _phase_va(study: Study, cables: Cables) -> tuple[Floats, bool]:
-    """Each phase's watts and vars, and whether they are the head's."""
-    surplus = cables.load.surplus_va
-    own = by_phase(study.area.phase, cables.load.power_va)
+def _supply(study: Study) -> Phasors:
+    return study.cables.fitted.circuit.phasors if study.cables else phasors(1, study.area.split_phase)
+
+
+def _phase_va(study: Study, load: Demand, drawn: Ints) -> tuple[Floats, bool]:
+    """Each phase's watts and vars with the customers on these connections, and whether the head's surplus is in."""
+    surplus = surplus_va(study.area, load, _supply(study))
     at_head = bool(np.mean(~np.isnan(surplus[0]).all(axis=0)) > 0.5)
-    return own + np.nan_to_num(surplus) * at_head, at_head
+    return by_phase(drawn, load.power_va, _supply(study)) + np.nan_to_num(surplus) * at_head, at_head
+
+
+def _unbalance_percent(study: Study, phase_va: Floats) -> float:
+    area = study.area
+    three_wire = PAIRED[area.phase[study.rows.share == 1]].mean() > 0.5 if (study.rows.share == 1).any() else False
+    return round(100 * unbalance(phase_va, _supply(study), bool(three_wire)), 1)
 
 
 def _single_phase(study: Study) -> bool:
     """Whether nothing shows that the transformer has more than one phase."""
-    return len({*study.area.phase, *np.flatnonzero(~np.isnan(study.area.head_v).all(axis=1))}) == 1
+    area = study.area
+    read, counted = (np.flatnonzero(~np.isnan(series).all(axis=1)) for series in (area.head_v, area.head_va[0]))
+    return area.split_phase or (len({*area.phase, *read}) == 1 and len(counted) <= 1)
 
 
-def loading(study: Study, cables: Cables) -> Rows:
-    power, at_head = _phase_va(study, cables)
-    apparent, single = np.hypot(*power), _single_phase(study)
-    uneven = np.nan if single else round(100 * unbalance(power), 1)
-    for phase in study.area.phase[:1] if single else range(3):
-        peak_a = np.max(apparent[phase] / cables.fitted.source_v[phase])
-        figures = np.round([power[0, phase].mean() / 1e3, apparent[phase].max() / 1e3, peak_a], 2)
-        channels = int(np.sum(study.area.phase == phase))
-        yield study.area.transformer, PHASES[phase], channels, *figures, uneven, "head" if at_head else "customers"
+def loading(study: Study, load: Demand) -> Rows:
+    """A row for each phase. There is only one for a single-phase transformer, or where the phases are not known."""
+    area, channels = study.area, ~study.rows.duplicated(KEY)
+    power, at_head = _phase_va(study, load, area.drawn)
+    source_v = study.cables.fitted.source_v if study.cables else load.source_v
+    whole, uneven = (channels.sum(), power.sum(axis=1)), np.nan
+    if _single_phase(study):
+        parts = [(CONNECTIONS[study.primary], *whole, source_v[BETWEEN_LEGS if area.split_phase else study.primary])]
+    elif np.mean(study.rows.phase[channels] == "") > 0.5 and not (at_head and area.head_va.shape[1] == len(PHASES)):
+        parts = [(THREE_PHASE, *whole, source_v[~PAIRED].sum(axis=0))]
+    else:
+        on = np.count_nonzero(ACROSS[area.drawn[study.rows.phase != ""]], axis=0)
+        parts = list(zip(PHASES, on, power.swapaxes(0, 1), source_v[~PAIRED], strict=True))
+        uneven = _unbalance_percent(study, power)
+    for phase, count, own, volts in parts:
+        apparent = np.hypot(*own)
+        figures = np.round([own[0].mean() / 1e3, apparent.max() / 1e3, np.max(apparent / volts)], 2)
+        yield area.transformer, phase, int(count), *figures, uneven, "head" if at_head else "customers"
 
 
-def rephasing(study: Study, cables: Cables, losses_w: float, hours: float) -> Rows:
+def rephasing(study: Study, cables: Cables, hours: float) -> Rows:
     area, circuit, source_v, power = study.area, cables.fitted.circuit, cables.fitted.source_v, cables.load.power_va
+    losses_w = study.losses.watts
     if _single_phase(study) or losses_w <= 0:
         return
-    movable = (area.channel == "") & (study.rows.confidence.to_numpy() >= SURE)
-    moves = plan(circuit, area.phase, movable, (power[0] - 1j * power[1]) / source_v[area.phase])
+    movable = (np.bincount(area.home)[area.home] == 1) & (area.channel == "") & (study.rows.confidence >= SURE)
+    moves = plan(circuit, area.drawn, movable.to_numpy(), (power[0] - 1j * power[1]) / source_v[area.drawn])
     if not moves:
         return
-    phase = area.phase.copy()
-    phase[[move.row for move in moves]] = [move.phase for move in moves]
-    saved = losses_w - mean_losses_w(circuit, phase, source_v, power)
-    before = _phase_va(study, cables)[0]
-    after = before - by_phase(area.phase, power) + by_phase(phase, power)
-    gains = np.round([saved * hours / 1e3, 100 * saved / losses_w, 100 * unbalance(before), 100 * unbalance(after)], 1)
+    drawn = area.drawn.copy()
+    drawn[[move.row for move in moves]] = [move.phase for move in moves]
+    saved = losses_w - mean_losses_w(circuit, drawn, source_v, power)
+    uneven = [_unbalance_percent(study, _phase_va(study, cables.load, each)[0]) for each in (area.drawn, drawn)]
+    gains = *np.round([saved * hours / 1e3, 100 * saved / losses_w], 1), *uneven
     for move in moves if saved > 0 else ():
-        yield area.transformer, area.meter[move.row], PHASES[area.phase[move.row]], PHASES[move.phase], *gains
+        yield area.transformer, area.meter[move.row], CONNECTIONS[area.drawn[move.row]], CONNECTIONS[move.phase], *gains
 
 
 class Balance:
-    """The energy that passed each transformer's meters."""
+    """The energy that passed each area's meters."""
 
     def __init__(self, grid: Readings, placed: pd.DataFrame, hours: float) -> None:
         assert grid.p_kw is not None
         self._energy, self._kwh = Energy.of(1e3 * grid.p_kw[placed.row.to_numpy()]), hours / 1e3
-        self._heard = ~np.isnan(grid.p_kw[placed.row.to_numpy()]).all(axis=1)
         self._head = (placed.role == "head").to_numpy()
-        self._now, self._left, self._recorded = (
-            placed[name].to_numpy() for name in ("transformer", "left", "recorded")
-        )
+        self._unwatched = _unwatched(placed.assign(counts=~np.isnan(grid.p_kw[placed.row.to_numpy()]).all(axis=1)))
+        self._now, self._left, self._recorded = (placed[name].to_numpy() for name in ("area", "left", "recorded"))
         self._earlier = np.array([0 if pd.isna(since) else np.mean(grid.times < since) for since in placed.since])
         self._earlier *= self._left != ""
         confidence = placed.confidence.to_numpy()
         self._doubt = ((confidence > 0) & (confidence < SURE)) * (1 - confidence) * self._energy.net**2
         self._strays = self._doubt.sum() / len(set(self._now))
 
-    def row(self, name: str, losses_w: float) -> tuple[object, ...]:
-        """`losses_w` is NaN where the cables are not known; the unexplained energy then includes them."""
+    def row(self, name: str, losses: Losses) -> tuple[object, ...]:
+        """Where the losses are not known, the unexplained energy includes them, and raises no alarm."""
         head = 1.0 * (self._head & (self._now == name))
         found = ~self._head * ((self._now == name) * (1 - self._earlier) + (self._left == name) * self._earlier)
-        watts, alarm = [found @ self._energy.net, losses_w, *[np.nan] * 5], ""
-        if head.any() and self._heard[head > 0].all():
+        watts, alarm = [found @ self._energy.net, losses.watts, *[np.nan] * 5], ""
+        if head.any() and name not in self._unwatched:
             watts[2:] = [head @ self._energy.net]
             for customers in (1.0 * (~self._head & (self._recorded == name)), found):
-                rest, error = unexplained_w(self._energy, head, customers, np.nan_to_num(losses_w))
+                rest, error = unexplained_w(self._energy, head, customers, losses)
                 # Uncertain customers may belong elsewhere, and a share of the other transformers' may belong here.
                 error = np.sqrt(error**2 + customers @ self._doubt + self._strays)
                 watts += [rest, Z90 * error]
-            if abs(rest) > ALARM * error and not np.isnan(losses_w):
+            if abs(rest) > ALARM * error and not np.isnan(losses.watts):
                 alarm = (
                     "theft, or customers with no readings" if rest > 0 else "unmetered generation, or a faulty meter"
                 )
-        return name, *(np.round(np.array(watts) * self._kwh, 1) + 0.0), alarm  # not -0.0
+        return name, *(np.round(np.array(watts) * self._kwh, 1) + 0.0), alarm, losses.basis  # not -0.0
+
+
+def _unwatched(placed: pd.DataFrame) -> set[str]:
+    """The areas with a transformer whose head counts neither its total nor all of its channels."""
+    heads = placed[placed.role == "head"]
+    total = (
+        (heads.counts & (heads.channel == "") & heads.phase.isin(["", THREE_PHASE])).groupby(heads.transformer).any()
+    )
+    watched = total.index[total | heads.groupby("transformer").counts.all()]
+    return set(placed.area[~placed.transformer.isin(watched)])

@@ -4,21 +4,66 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Floats, Ints, mean_or_zero
-from voltprint.data.circuit import Circuit
+from voltprint.data.arrays import TINY, Floats, Ints, mean_or_zero
+from voltprint.data.circuit import Area, Circuit
+from voltprint.parameters.lv.demand import Demand
 from voltprint.parameters.lv.flow import losses_w, solve
 
 GAIN_ERROR = 0.007
 LOSS_ERROR = 0.15
 GAP_ERROR = 0.5
 """Standard deviations: of a meter's energy, of the losses, and of the energy in a meter's gaps."""
+UNHEARD_ERROR = 0.3
+"""The further error in fitted losses, for each unit of the share of channels that have no voltage."""
+DROP_ERROR = (0.2, 0.6)
+"""Of losses from voltage drops: the method's own, and that of letting one channel stand for all the others."""
+FEWEST_DROPS = 3
+TYPICAL = (0.015, 0.01)
+"""The share of the customers' energy that LV cables are taken to lose where nothing shows it, and its spread."""
 
 
-def mean_losses_w(circuit: Circuit, phase: Ints, source_v: Floats, power_va: Floats) -> float:
+@dataclass(frozen=True)
+class Losses:
+    """The cables' mean loss, its standard error, and what it was worked out from."""
+
+    watts: float = np.nan
+    error_w: float = 0
+    basis: str = ""
+
+
+def fitted_losses(area: Area, circuit: Circuit, source_v: Floats, power_va: Floats) -> Losses:
+    watts = mean_losses_w(circuit, area.drawn, source_v, power_va)
+    return Losses(watts, watts * np.hypot(LOSS_ERROR, UNHEARD_ERROR * np.mean(~area.heard)), "cables")
+
+
+def estimated_losses(area: Area, load: Demand) -> Losses:
+    """With no model of the cables. All that they lose is each customer's current times its drop from the head."""
+    power = load.power_va[0]
+    gross = np.abs(power).mean(axis=1)
+    rows = np.flatnonzero(area.heard & load.headed[area.phase] & (gross > 0))
+    typical = Losses(float(TYPICAL[0] * gross.sum()), float(TYPICAL[1] * gross.sum()), "typical share")
+    if len(rows) < min(FEWEST_DROPS, len(gross)):
+        return typical
+    lost = sum(_lost_w(area, load, row) for row in rows)
+    watts = float(lost * gross.sum() / (gross[rows].sum() + TINY))
+    error = watts * np.hypot(DROP_ERROR[0], DROP_ERROR[1] * np.sqrt(1 / len(rows) - 1 / len(gross)))
+    return Losses(watts, error, "voltage drops") if watts > 0 else typical
+
+
+def _lost_w(area: Area, load: Demand, row: int) -> float:
+    """One channel's current times its drop. A drop that remains at no load is the meters' error, and is left out."""
+    power, drop = load.power_va[0], load.source_v[area.phase[row]] - area.voltage_v[row]
+    seen = ~np.isnan(drop)
+    causes = np.stack([np.ones(len(drop)), power[row], (area.drawn == area.drawn[row]) @ power, power.sum(axis=0)])
+    offset = np.linalg.lstsq(causes[:, seen].T, drop[seen], rcond=1e-9)[0][0]
+    return float(np.mean((power[row] * (drop - offset) / load.source_v[area.phase[row]])[seen]))
+
+
+def mean_losses_w(circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats) -> float:
     """A mean over an interval hides peaks, and so losses. What averaging over two intervals hides is added back."""
-    read = losses_w(circuit, solve(circuit, phase, source_v, power_va, sweeps=2)).mean()
+    read = losses_w(circuit, solve(circuit, drawn, source_v, power_va, sweeps=2)).mean()
     source_v, power_va = ((x[..., :-1:2] + x[..., 1::2]) / 2 for x in (source_v, power_va))
-    averaged = losses_w(circuit, solve(circuit, phase, source_v, power_va, sweeps=2)).mean()
+    averaged = losses_w(circuit, solve(circuit, drawn, source_v, power_va, sweeps=2)).mean()
     return float(read + 0.7 * max(read - averaged, 0))
 
 
@@ -36,8 +81,8 @@ class Energy:
         return Energy(net, (GAIN_ERROR * gross) ** 2 + (GAP_ERROR * gross * (1 - seen.mean(axis=1))) ** 2)
 
 
-def unexplained_w(energy: Energy, head: Floats, customers: Floats, losses: float) -> tuple[float, float]:
+def unexplained_w(energy: Energy, head: Floats, customers: Floats, losses: Losses) -> tuple[float, float]:
     """The head's power less the customers' and the losses, and its standard error. The arrays weigh the channels."""
     # A head's three channels share their error.
-    variance = (head @ np.sqrt(energy.variance)) ** 2 + customers**2 @ energy.variance + (LOSS_ERROR * losses) ** 2
-    return float((head - customers) @ energy.net - losses), float(np.sqrt(variance))
+    variance = (head @ np.sqrt(energy.variance)) ** 2 + customers**2 @ energy.variance + losses.error_w**2
+    return float((head - customers) @ energy.net - np.nan_to_num(losses.watts)), float(np.sqrt(variance))

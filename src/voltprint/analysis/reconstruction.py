@@ -7,11 +7,11 @@ import pandas as pd
 
 from voltprint.analysis import cable_tables, load_tables
 from voltprint.analysis.areas import areas, placed
-from voltprint.analysis.losses import mean_losses_w
 from voltprint.analysis.study import Study, study
 from voltprint.data.lv_model import LvModel
 from voltprint.data.options import Progress
 from voltprint.data.readings import Readings
+from voltprint.data.records import KEY
 from voltprint.data.threads import on_one_thread
 from voltprint.parameters.lv.joints import own_resistance
 from voltprint.topology.findings import Findings
@@ -25,6 +25,8 @@ COLUMNS = {
     "loading": load_tables.LOADING,
     "rephasing": load_tables.REPHASING,
 }
+BY_AREA = ("segments", "losses", "loading", "rephasing")
+"""The tables that hold tied transformers under the first one's name, with the others in ``tied_with``."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,12 @@ class Cabling:
 def reconstruct_cables(grid: Readings, channels: pd.DataFrame, found: Findings, progress: Progress) -> Cabling:
     table, times = placed(channels, found), grid.times
     hours = len(times) * (times[1] - times[0]).total_seconds() / 3600
+    tied = {min(tie): ", ".join(sorted(tie)[1:]) for tie in found.ties}
     studies: list[Study] = []
-    for rows, area in areas(grid, table):
-        progress("Fitting the cables", len(studies) / table.transformer.nunique())
-        studies.append(study(rows, area, times))
+    count = table.area.nunique()
+    for rows, area, heads_v in areas(grid, table):
+        progress("Fitting the cables", len(studies) / count)
+        studies.append(study(rows, area, times, area.transformer in tied, heads_v))
     usual_ohm = np.median(
         np.concatenate([own_resistance(s.cables.fitted) for s in studies if s.cables] or [np.zeros(1)])
     )
@@ -49,16 +53,20 @@ def reconstruct_cables(grid: Readings, channels: pd.DataFrame, found: Findings, 
     made: dict[str, list] = {name: [] for name in COLUMNS}
     networks = []
     for one in studies:
-        area, cables, losses_w = one.area, one.cables, np.nan
-        made["feeders"] += zip(area.meter, area.channel, (f"F{number}" for number in one.feeder), strict=True)
+        area, cables = one.area, one.cables
+        made["feeders"] += zip(area.meter, area.channel, (f"F{k}" if k else "" for k in one.feeder), strict=True)
         made["impedances"] += cable_tables.impedances(one)
+        if one.load:
+            made["loading"] += load_tables.loading(one, one.load)
         if cables:
-            losses_w = mean_losses_w(cables.fitted.circuit, area.phase, cables.fitted.source_v, cables.load.power_va)
             made["segments"] += cable_tables.segments(one, cables)
             made["joints"] += cable_tables.joints(one, cables, float(usual_ohm), times)
-            made["loading"] += load_tables.loading(one, cables)
-            made["rephasing"] += load_tables.rephasing(one, cables, losses_w, hours)
+            made["rephasing"] += load_tables.rephasing(one, cables, hours)
             networks.append(cable_tables.network(one, cables, times))
         if balance:
-            made["losses"].append(balance.row(area.transformer, losses_w))
-    return Cabling({name: pd.DataFrame(made[name], columns=COLUMNS[name]) for name in made}, LvModel(tuple(networks)))
+            made["losses"].append(balance.row(area.transformer, one.losses))
+    tables = {name: pd.DataFrame(made[name], columns=COLUMNS[name]) for name in made}
+    tables["feeders"] = tables["feeders"].drop_duplicates(KEY)
+    for name in BY_AREA:
+        tables[name]["tied_with"] = [tied.get(first, "") for first in tables[name].transformer]
+    return Cabling(tables, LvModel(tuple(networks)))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.data.circuit import Circuit
-from voltprint.parameters.lv.flow import directions
+from voltprint.data.circuit import PAIRED, Circuit
+from voltprint.parameters.lv.flow import coupling, directions
 
 MOST_MOVES = 4
 CANDIDATES = 14
@@ -25,26 +25,27 @@ class Rephasing:
 
 
 def plan(circuit: Circuit, phase: Ints, movable: Bools, current: Floats) -> list[Rephasing]:
-    """The best moves together, the most useful first. `current` is each channel's, complex, in its own phase's frame.
+    """The best moves together, the most useful first. `current` is each channel's, complex, in its own voltage's frame.
 
     With the currents fixed, losses are a sum over pairs of channels, so they are quadratic in the moves. The best
-    single moves are the candidates, and a mixed-integer program picks among them.
+    single moves are the candidates, and a mixed-integer program picks among them. A pair moves only to a pair.
     """
     above = circuit.path[circuit.end]
     shared = (above * circuit.loop_ohm[0]) @ above.T + TRANSFORMER_OHM
     moment = shared * (current @ current.conj().T) / current.shape[1]
-    turn = directions(circuit.rotation)
-    coupling = np.where(np.eye(3, dtype=bool), 1, circuit.neutral_share[0] * np.outer(turn, turn.conj()))
-    total = np.sum(moment * coupling[np.ix_(phase, phase)]).real
+    turn = directions(circuit.phasors)
+    coupled = coupling(circuit.neutral_share[0]) * np.outer(turn, turn.conj())
+    total = np.sum(moment * coupled[np.ix_(phase, phase)]).real
     np.fill_diagonal(moment, 0)
-    on_phase = 2 * (moment @ coupling[:, phase].T).real
-    change = np.where(movable[:, None], on_phase - on_phase[np.arange(len(phase)), phase, None], 0)
+    on_phase = 2 * (moment @ coupled[:, phase].T).real
+    allowed = movable[:, None] & (PAIRED[phase, None] == PAIRED)
+    change = np.where(allowed, on_phase - on_phase[np.arange(len(phase)), phase, None], 0)
     rows, targets = np.unravel_index(np.argsort(change, axis=None)[:CANDIDATES], change.shape)
     rows, targets = (x[change[rows, targets] < 0] for x in (rows, targets))
     if not len(rows):
         return []
-    step = np.eye(3)[targets] - np.eye(3)[phase[rows]]
-    together = 2 * (moment[np.ix_(rows, rows)] * (step @ coupling @ step.T)).real
+    step = np.eye(len(turn))[targets] - np.eye(len(turn))[phase[rows]]
+    together = 2 * (moment[np.ix_(rows, rows)] * (step @ coupled @ step.T)).real
     chosen = _best(change[rows, targets] / total + WORTH_A_VISIT, together / total, rows)
     return [Rephasing(int(row), int(target)) for row, target in zip(rows[chosen], targets[chosen], strict=True)]
 

@@ -5,20 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Ints
-from voltprint.data.circuit import Area
+from voltprint.analysis.losses import Losses, estimated_losses, fitted_losses
+from voltprint.data.arrays import Floats, Ints, mean_or_zero
+from voltprint.data.circuit import BETWEEN_LEGS, Area
 from voltprint.data.readings import Readings
 from voltprint.parameters.lv.demand import Demand, demand
 from voltprint.parameters.lv.feeders import feeders_by_voltage
 from voltprint.parameters.lv.fit import Fitted, fit
 from voltprint.parameters.lv.loops import MOST_HIDDEN, Loops, feeders, hidden_share, loops
+from voltprint.parameters.lv.source import headed
 from voltprint.topology.signals import prepare
 
 FEWEST_TIMES = 48
 LEAST_OHM = 0.003
 """A few metres of cable. If no customer is further from the head than this, the readings are not what they seem."""
+SOME_HIDDEN = 0.2
+"""The `hidden_share` that is worth a note."""
+RADIAL_HIDDEN = 0.1
+"""The most that tied transformers may have, where their heads do not show that they share a busbar."""
+ONE_BUSBAR_V = 0.1
+"""The most that the voltages of two heads on one busbar wander apart, beside their noise."""
 TERMINALS = "transformer terminals"
 JUNCTION = "first shared junction"
+MESHED = "Its transformer is tied to another, and the cables between them do not fit a tree from one busbar."
 
 
 @dataclass(frozen=True)
@@ -33,48 +42,95 @@ class Study:
     rows: pd.DataFrame
     """The area's channels in the table of placed ones."""
     area: Area
+    load: Demand | None
+    """None where too few of the customers report power."""
     feeder: Ints
-    """Each channel's, from 1 for the one with most channels."""
+    """Each channel's, from 1 for the one with most channels; 0 where nothing tells."""
     cables: Cables | None
+    losses: Losses
     note: str
     """Why there are no cables, or what limits them."""
 
     @property
     def reference(self) -> str:
         """The point from which impedances are measured. With no head, whatever all meters share is not seen."""
-        headed = not np.isnan(self.area.head_v).all()
-        return TERMINALS if headed else JUNCTION
+        return TERMINALS if headed(self.area)[self.area.phase].any() else JUNCTION
+
+    @property
+    def primary(self) -> int:
+        """The connection that most customers are said to have, which names a single-phase transformer's supply."""
+        return int(self.rows.across.mode()[0])
 
 
-def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex) -> Study:
+def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, tied: bool, heads_v: list[Floats]) -> Study:
+    """`heads_v` has the voltages of each head, of which `tied` transformers may have several."""
+
+    def without_cables(load: Demand | None, losses: Losses, why: str) -> Study:
+        return Study(rows, area, load, _feeders_by_voltage(area, times), None, losses, why)
+
     if np.mean(~np.isnan(area.power_va[0]).all(axis=1)) < 0.5:
-        return _by_voltage(rows, area, times, "Without the customers' power, only feeders can be found.")
+        return without_cables(None, Losses(), "Without the customers' power, only feeders can be found.")
     load = demand(area)
-    if load.usable.sum() < FEWEST_TIMES:
-        return _by_voltage(rows, area, times, f"Impedances need at least {FEWEST_TIMES} readings.")
-    if not load.headed.any() and np.bincount(area.phase).max() < 2:
-        return _by_voltage(rows, area, times, "With no head and no two meters on a phase, there is nothing to compare.")
+    if lack := MESHED if _wander_v(heads_v) > ONE_BUSBAR_V else _lack(area, load):
+        return without_cables(load, estimated_losses(area, load), lack)
     fitted = fit(area, load)
-    hidden = hidden_share(area, fitted)
-    if hidden > MOST_HIDDEN:
-        return _by_voltage(rows, area, times, "Too much of the voltage drop comes from load that no meter shows.")
-    found = loops(load, fitted, hidden)
-    resistance = found.value[0][~np.isnan(found.value[0])]
-    if len(resistance) < (len(area.meter) / 2 if load.headed.any() else 1):
-        return _by_voltage(rows, area, times, "Too few of the voltages follow their meters' power.")
-    if load.headed.any() and resistance.max() < LEAST_OHM:
-        return _by_voltage(rows, area, times, "The voltages fall too little with load for a cable; check the units.")
+    hidden = hidden_share(area, load, fitted)
+    if tied and len(heads_v) < 2 and hidden > RADIAL_HIDDEN:
+        return without_cables(load, estimated_losses(area, load), MESHED)
+    found = loops(area, load, fitted, hidden)
+    if misfit := _misfit(area, load, found, hidden):
+        return without_cables(load, Losses(), misfit)
     notes = ["Without reactive power, X is unknown and R may be too high."] * (not load.reactive)
-    notes += ["Load that no meter shows has widened the intervals."] * (hidden > 0.2 and load.reactive)
+    notes += ["Load that no meter shows has widened the intervals."] * (hidden > SOME_HIDDEN and load.reactive)
     cables = Cables(load, fitted, found)
-    return Study(rows, area, _by_size(feeders(fitted.circuit)), cables, " ".join(notes))
+    losses = fitted_losses(area, fitted.circuit, fitted.source_v, load.power_va)
+    return Study(rows, area, load, _by_size(feeders(fitted.circuit)), cables, losses, " ".join(notes))
 
 
-def _by_voltage(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, why: str) -> Study:
-    voltage = np.vstack([area.voltage_v, area.head_v])
-    names = np.full(len(voltage), "", object)
-    signal = prepare(Readings(times, names, names, voltage)).voltage
-    return Study(rows, area, _by_size(feeders_by_voltage(signal[:-3], signal[-3:], area.phase, area.home)), None, why)
+def _lack(area: Area, load: Demand) -> str:
+    """What the readings lack for a fit, if anything."""
+    if np.mean(np.bincount(area.home, area.heard) > 0) < 0.5:
+        return "Under half of this transformer's meters report voltage, which is too few to trace its cables."
+    if load.usable.sum() < FEWEST_TIMES:
+        return f"Impedances need at least {FEWEST_TIMES} readings."
+    compared = np.bincount(area.phase[area.heard], minlength=len(load.headed)) + load.headed
+    if np.max(compared * ~load.following) < 2:
+        return "With no head and no two meters on a phase, there is nothing to compare."
+    return ""
+
+
+def _misfit(area: Area, load: Demand, found: Loops, hidden: float) -> str:
+    """Why the fit is not to be believed, if it is not."""
+    resistance, with_head = found.value[0][~np.isnan(found.value[0])], load.headed[area.phase].any()
+    if hidden > MOST_HIDDEN:
+        return "Too much of the voltage drop comes from load that no meter shows."
+    if len(resistance) < max(np.sum(area.heard & load.headed[area.phase]) / 2, 1):
+        return "Too few of the voltages follow their meters' power."
+    if with_head and resistance.max() < LEAST_OHM:
+        return "The voltages fall too little with load for a cable; check the units."
+    return ""
+
+
+def _wander_v(heads_v: list[Floats]) -> float:
+    """How far any head's voltage drifts from the first's. Noise does not last, so it is left out."""
+    wander = 0.0
+    for other in heads_v[1:]:
+        gap = other - heads_v[0]
+        gap -= mean_or_zero(gap, 1)[:, None]
+        wander = max(wander, float(mean_or_zero(gap[:, 1:] * gap[:, :-1], 1).max()))
+    return wander**0.5
+
+
+def _feeders_by_voltage(area: Area, times: pd.DatetimeIndex) -> Ints:
+    feeder, heard = np.zeros(len(area.meter), int), area.heard
+    if heard.any():
+        voltage, count = np.vstack([area.voltage_v[heard], area.head_v]), heard.sum()
+        names = np.full(len(voltage), "", object)
+        signal = prepare(Readings(times, names, names, voltage)).voltage
+        phase = np.full(count, BETWEEN_LEGS) if area.split_phase else area.phase[heard]
+        home = np.unique(area.home[heard], return_inverse=True)[1]
+        feeder[heard] = _by_size(feeders_by_voltage(signal[:count], signal[count:], phase, home))
+    return feeder
 
 
 def _by_size(group: Ints) -> Ints:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from voltprint.analysis import rephasing
 from voltprint.data.circuit import Circuit
-from voltprint.parameters.lv.flow import directions, losses_w, solve
+from voltprint.parameters.lv.flow import losses_w, solve
 
 
 def test_one_load_by_ohms_law():
@@ -28,7 +28,7 @@ def test_the_plan_is_the_best_of_all_for_a_few_homes(seed):
 
     def cost(chosen):
         on = np.stack([current[np.array(chosen) == own].sum(axis=0) for own in range(3)])
-        trunk = np.sum(np.abs(on) ** 2, axis=0) + np.abs(directions(1) @ on) ** 2
+        trunk = np.sum(np.abs(on) ** 2, axis=0) + np.abs(circuit.phasors[:3] @ on) ** 2
         services = circuit.loop_ohm[0, 1:] @ np.abs(current) ** 2
         return np.mean((circuit.loop_ohm[0, 0] + rephasing.TRANSFORMER_OHM) * trunk / 2 + services)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from math import sqrt
 
+from voltprint.data.circuit import ACROSS, PAIRED
 from voltprint.data.wording import examples
 
 FREQUENCY_HZ = 50
@@ -27,6 +28,9 @@ class Element:
 @dataclass(frozen=True, eq=False)
 class Bus(Element):
     nominal_v: float
+    """√3 times the voltage to neutral, also on a split-phase bus."""
+    phases: int = 3
+    """Two stands for the legs of a split-phase supply."""
 
     @property
     def least_ohm(self) -> float:
@@ -44,6 +48,8 @@ class Source(Element):
     """Each phase to neutral."""
     rotation: int = 1
     """1 if phase B lags A, and -1 if it leads."""
+    phase_deg: tuple[float, ...] = (0, 120, -120)
+    """How far each phase is from A, in the order of rotation."""
 
     @property
     def mean_pu(self) -> float:
@@ -78,6 +84,20 @@ class Transformer(Element):
 
 
 @dataclass(frozen=True, eq=False)
+class CentreTapped(Element):
+    """A single-phase transformer with no impedance, whose secondary gives two legs and an earthed neutral."""
+
+    hv: Bus
+    lv: Bus
+    connection: int
+    """What its primary is across: a row of ``ACROSS``."""
+
+    @property
+    def kind(self) -> str:
+        return "transformer"
+
+
+@dataclass(frozen=True, eq=False)
 class Shunt(Element):
     bus: Bus
     siemens: complex
@@ -86,19 +106,33 @@ class Shunt(Element):
 
 @dataclass(frozen=True, eq=False)
 class Load(Element):
-    """Constant power, drawn from one phase or evenly from all three."""
+    """Constant power, drawn through one connection or evenly from all three phases."""
 
     source: Source
     bus: Bus
     power_va: complex
     phase: int | None = None
+    """A row of ``ACROSS``."""
+    to_neutral_va: tuple[complex, ...] = ()
+    """For a load between two phases: the power on each phase that draws the same currents from a balanced source."""
+
+    @property
+    def between_phases(self) -> bool:
+        return self.phase is not None and bool(PAIRED[self.phase])
 
     @property
     def lagging_order_va(self) -> list[complex]:
-        """The power on each phase of a tool in which the second phase always lags the first."""
+        """The power from each phase to neutral, in a tool whose second phase always lags the first."""
         if self.phase is None:
             return [self.power_va / 3] * 3
-        return [self.power_va * (phase == self.phase * self.source.rotation % 3) for phase in range(3)]
+        own = self.to_neutral_va or [self.power_va * bool(on) for on in ACROSS[self.phase]]
+        return [own[phase * self.source.rotation % 3] for phase in range(3)]
+
+    @property
+    def lagging_order_pairs_va(self) -> list[complex]:
+        """The power between such a tool's first and second phases, its second and third, and its third and first."""
+        assert self.phase is not None
+        return [self.power_va * (not ACROSS[self.phase, lacking * self.source.rotation % 3]) for lacking in (2, 0, 1)]
 
 
 @dataclass(frozen=True)
@@ -109,27 +143,37 @@ class Grid:
     transformers: list[Transformer] = field(default_factory=list)
     shunts: list[Shunt] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
+    centre_tapped: list[CentreTapped] = field(default_factory=list)
+    without_centre_taps: "Grid | None" = None
+    """The nearest equivalent for a tool that has no centre-tapped transformer, if this grid has any."""
 
     @property
     def elements(self) -> list[Element]:
-        return [*self.buses, *self.sources, *self.lines, *self.transformers, *self.shunts, *self.loads]
+        branches = [*self.lines, *self.transformers, *self.centre_tapped]
+        return [*self.buses, *self.sources, *branches, *self.shunts, *self.loads]
 
     def with_source_for_each_phase(self) -> "Grid":
         """Each source three times, with a phase's letter as its channel."""
         return replace(self, sources=[replace(one, channel=letter) for one in self.sources for letter in PHASES])
 
-    def balanced_source_notes(self, tool: str) -> list[str]:
-        """What changes in a tool whose sources are balanced and turn one way only."""
-        notes = []
-        gap_v = max(abs(volts - sum(one.phase_v) / 3) for one in self.sources for volts in one.phase_v)
+    def in_three_phases(self, tool: str) -> tuple["Grid", list[str]]:
+        """The grid, and what changes, in a tool that has no centre taps, and balanced sources that turn one way."""
+        grid, notes = self.without_centre_taps or self, []
+        if self.centre_tapped:
+            notes.append(
+                f"{tool} has no centre-tapped transformer, so each split-phase network, as at "
+                f"{examples(one.id for one in self.centre_tapped)}, is a two-wire one on phase a at the voltage "
+                "between its legs. That holds for 240 V meters, while a 120 V meter's own voltage is not in the model."
+            )
+        gap_v = max(abs(volts - sum(one.phase_v) / 3) for one in grid.sources for volts in one.phase_v)
         if gap_v >= 0.005:
             notes.append(
                 f"A source in {tool} is balanced, so it has its three phases' mean voltage, "
                 f"which is up to {gap_v:.2f} V from a phase's own."
             )
-        if turned := [one.id for one in self.sources if one.rotation < 0]:
+        if turned := [one.id for one in grid.sources if one.rotation < 0]:
             notes.append(f"Phase B leads A at {examples(turned)}, so there B is {tool}'s phase c, and C is its b.")
-        return notes
+        return grid, notes
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ def write(grid: Grid) -> Written:
             f"exporting to pandapower needs that package ({error}); "
             'in Voltprint\'s folder, run: pip install ".[pandapower]"'
         ) from error
+    grid, notes = grid.in_three_phases("pandapower")
     names, net = unique_names(grid.elements), pp.create_empty_network("voltprint", FREQUENCY_HZ, add_stdtypes=False)
     at = {bus: number for number, bus in enumerate(grid.buses)}
     pp.create_buses(net, len(at), [bus.nominal_v / 1e3 for bus in at], name=[names[bus] for bus in at])
@@ -25,7 +26,7 @@ def write(grid: Grid) -> Written:
         pp.create_ext_grid(net, at[source.bus], source.mean_pu, name=names[source], **stiff)
     for add in (_add_lines, _add_transformers, _add_loads):
         add(pp, net, grid, at, names)
-    return Written("network.json", pp.to_json(net), names, grid.balanced_source_notes("pandapower"))
+    return Written("network.json", pp.to_json(net), names, notes)
 
 
 def _add_lines(pp: Any, net: Any, grid: Grid, at: dict[Bus, int], names: dict[Element, str]) -> None:
@@ -80,6 +81,7 @@ def _add_loads(pp: Any, net: Any, grid: Grid, at: dict[Bus, int], names: dict[El
             pp.create_load(net, at[load.bus], load.power_va.real / 1e6, load.power_va.imag / 1e6, name=names[load])
             continue
         powers: dict[str, float] = {}
-        for letter, power in zip("abc", load.lagging_order_va, strict=True):
+        kind, each = ("delta", load.lagging_order_pairs_va) if load.between_phases else ("wye", load.lagging_order_va)
+        for letter, power in zip("abc", each, strict=True):
             powers |= {f"p_{letter}_mw": power.real / 1e6, f"q_{letter}_mvar": power.imag / 1e6}
-        pp.create_asymmetric_load(net, at[load.bus], name=names[load], **powers)
+        pp.create_asymmetric_load(net, at[load.bus], name=names[load], type=kind, **powers)

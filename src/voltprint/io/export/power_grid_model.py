@@ -9,6 +9,12 @@ DELTA, EARTHED_WYE, FROM_SIDE, CONSTANT_POWER = 2, 1, 0, 0
 
 
 def write(grid: Grid) -> Written:
+    grid, notes = grid.in_three_phases("power-grid-model")
+    if any(load.between_phases for load in grid.loads):
+        notes.append(
+            "power-grid-model has no load between two phases, so each is written as the two loads to neutral "
+            "that draw the same current. That is exact for these loads and voltages, and close for others."
+        )
     ids = {one: number for number, one in enumerate(grid.elements, 1)}
 
     def on_bus(one: Any, **values: Any) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def write(grid: Grid) -> Written:
     dataset = {"version": "1.0", "type": "input", "is_batch": False, "attributes": {}, "data": data}
     names = {one: str(number) for one, number in ids.items()}
     text = json.dumps(dataset, indent=1, allow_nan=False) + "\n"
-    return Written("network.json", text, names, grid.balanced_source_notes("power-grid-model"))
+    return Written("network.json", text, names, notes)
 
 
 def _branch(number: int, start: int, end: int) -> dict[str, Any]:

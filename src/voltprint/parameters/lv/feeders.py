@@ -3,7 +3,9 @@
 import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints, unit
+from voltprint.data.circuit import phasors
 from voltprint.numerics.correlation import cut_tree
+from voltprint.parameters.lv.flow import coupling, directions
 
 SHARED = 0.14
 """The mean correlation of drops from which two sets of homes are on one feeder."""
@@ -19,8 +21,10 @@ def feeders_by_voltage(signal: Floats, head_signal: Floats, phase: Ints, home: I
         top = head_signal[own] if head_signal[own].any() else _busbar(signal[rows], signal)
         drop[rows] = (top - signal[rows]) * ((signal[rows] != 0) & (top != 0))
     r = unit(drop) @ unit(drop).T
-    # Through the neutral, the other phases feel about half as much, the other way.
-    r = np.where(phase[:, None] == phase, r, np.minimum(-1.5 * r, 1))
+    # Another connection feels about half as much: the other way through the neutral, the same way through a phase.
+    turn = directions(phasors(1))
+    sense = np.sign(np.round(coupling(0.5) * np.outer(turn, turn.conj()).real, 2))[np.ix_(phase, phase)]
+    r = np.where(phase[:, None] == phase, r, np.minimum(1.5 * sense * r, 1))
     members = np.eye(home.max() + 1)[home].T
     members /= members.sum(axis=1, keepdims=True)
     [feeder] = cut_tree(members @ r @ members.T, [max(SHARED, 3 / np.sqrt(signal.shape[1]))])

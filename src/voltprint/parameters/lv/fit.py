@@ -6,13 +6,14 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from voltprint.data.arrays import Bools, Floats, mean_or_zero
-from voltprint.data.circuit import Area, Circuit
+from voltprint.data.circuit import PAIRED, Area, Circuit
 from voltprint.parameters.auto.fit import outliers
 from voltprint.parameters.auto.noise import information
 from voltprint.parameters.auto.sensitivity import Terms
 from voltprint.parameters.lv.demand import Demand
 from voltprint.parameters.lv.flow import Flow, felt, solve
-from voltprint.parameters.lv.junctions import with_missed_junctions, without
+from voltprint.parameters.lv.junctions import with_meters_moved, with_missed_junctions, without
+from voltprint.parameters.lv.source import completed
 from voltprint.parameters.lv.tree import first_circuit
 
 REAL = 3.5
@@ -30,7 +31,7 @@ FLOOR_V = 0.01
 class Fitted:
     circuit: Circuit
     covariance: Floats
-    """Of all the segments' R, then all their X."""
+    """Of all the segments' R, then all their X, then the neutral's share of R and of X."""
     source_v: Floats
     flow: Flow
     residual_v: Floats
@@ -39,44 +40,62 @@ class Fitted:
 
 def fit(area: Area, load: Demand) -> Fitted:
     circuit, source_v = first_circuit(area, load), load.source_v
-    for turn in range(5):
+    telling = area.heard & ~load.following[area.phase]
+    # Where no voltage shows the neutral, an even share makes a segment's loop that of two phases.
+    share_spread = 1e-6 if PAIRED[area.phase[telling]].all() else NEUTRAL[1]
+    for turn in range(4):
         flow, residual, source_v = _residual(area, load, circuit, source_v)
-        if turn in (2, 3):
-            circuit = with_missed_junctions(circuit, area.phase, flow, residual)
-            flow = solve(circuit, area.phase, source_v, load.power_va)
+        if turn > 0:
+            circuit = with_meters_moved(circuit, np.where(area.heard, area.phase, -1), flow, residual)
+            flow, residual, source_v = _residual(area, load, circuit, source_v)
+        if turn > 1:
+            circuit = with_missed_junctions(circuit, np.where(telling, area.phase, -1), flow, residual)
+            flow = solve(circuit, area.drawn, source_v, load.power_va, read=area.phase)
         curvature, pull = _likelihood(area, load, circuit, flow, residual)
-        circuit, covariance = _pruned(circuit, curvature, pull, load.reactive, prune=turn > 0)
+        circuit, covariance = _pruned(circuit, curvature, pull, load.reactive, share_spread, prune=turn > 0)
+    circuit = _with_usual_services(circuit, area.heard)
     flow, residual, source_v = _residual(area, load, circuit, source_v)
     return Fitted(circuit, covariance, source_v, flow, residual)
 
 
+def _with_usual_services(circuit: Circuit, heard: Bools) -> Circuit:
+    """No voltage shows the segment that ends at a meter which reports none, so it gets the median of the others'."""
+    loop_ohm, seen = circuit.loop_ohm.copy(), circuit.end[heard]
+    loop_ohm[:, np.setdiff1d(circuit.end, seen)] = np.median(loop_ohm[:, seen], axis=1, keepdims=True)
+    return replace(circuit, loop_ohm=loop_ohm)
+
+
 def _residual(area: Area, load: Demand, circuit: Circuit, source_v: Floats) -> tuple[Flow, Floats, Floats]:
-    """Also the source's voltage, moved on a phase with no head to where its customers put it."""
-    flow = solve(circuit, area.phase, source_v, load.power_va)
+    """Also the source's voltage, moved on a connection with no head to where its customers put it."""
+    flow = solve(circuit, area.drawn, source_v, load.power_va, read=area.phase)
     residual = area.voltage_v - np.abs(flow.voltage)
-    source_v = source_v.copy()
+    moved = source_v.copy()
     for phase in np.intersect1d(area.phase, np.flatnonzero(~load.headed)):
-        own = residual[area.phase == phase]
-        shift = mean_or_zero(own, 0)
-        source_v[phase] += shift
-        residual[area.phase == phase] -= shift
+        moved[phase] += mean_or_zero(residual[area.phase == phase], 0)
+    moved = completed(area, moved)
+    residual -= (moved - source_v)[area.phase]
     residual[outliers(residual, FLOOR_V) | ~load.usable] = np.nan
     offset = mean_or_zero(residual, 1)
-    return flow, residual - offset[:, None], source_v
+    return flow, residual - offset[:, None], moved
 
 
 def _likelihood(area: Area, load: Demand, circuit: Circuit, flow: Flow, residual: Floats) -> tuple[Floats, Floats]:
     """Curvature and pull for each R, each X and the two neutral shares.
 
-    Each phase's head is one more meter, with no drop and noise of its own.
+    Each connection's source, where it is known, is one more meter, with no drop and noise of its own.
     """
     count = len(circuit.parent)
     curvature, gradient = np.zeros((2 * count + 2, 2 * count + 2)), np.zeros(2 * count + 2)
     for phase in np.unique(area.phase):
         rows = np.flatnonzero((area.phase == phase) & (np.sum(~np.isnan(residual), axis=1) >= 10))
         above, errors = circuit.path[circuit.end[rows]], residual[rows]
-        if load.headed[phase]:
-            above, errors = np.pad(above, ((0, 1), (0, 0))), np.vstack([errors, 0 * area.head_v[phase]])
+        if load.following[phase]:
+            above = np.eye(count)[circuit.end[rows]]
+        if load.headed[phase] or load.following[phase]:
+            above, errors = (
+                np.pad(above, ((0, 1), (0, 0))),
+                np.vstack([errors, np.where(load.unread[phase], np.nan, 0)]),
+            )
         if len(errors) < 2:
             continue
         used = np.flatnonzero(above.any(axis=0))
@@ -93,14 +112,16 @@ def _likelihood(area: Area, load: Demand, circuit: Circuit, flow: Flow, residual
     return curvature, gradient + curvature @ np.append(circuit.loop_ohm, circuit.neutral_share)
 
 
-def _pruned(circuit: Circuit, curvature: Floats, pull: Floats, reactive: bool, prune: bool) -> tuple[Circuit, Floats]:
+def _pruned(
+    circuit: Circuit, curvature: Floats, pull: Floats, reactive: bool, share_spread: float, prune: bool
+) -> tuple[Circuit, Floats]:
     count = len(circuit.parent)
     service, kept = np.isin(np.arange(count), circuit.end), np.ones(count, bool)
     ratio, spread = np.where(service, *(np.array(X_OVER_R[kind])[:, None] for kind in ("service", "main")))
     # X is expected near a multiple of R, and R itself somewhere below half an ohm.
     tie = np.hstack([-np.diag(ratio * reactive), np.eye(count), np.zeros((count, 2))])
     tie /= (spread * (circuit.loop_ohm[0] + 0.003) if reactive else np.full(count, 1e-6))[:, None]
-    prior = np.r_[np.full(count, 0.2**-2), np.zeros(count), np.full(2, NEUTRAL[1] ** -2)]
+    prior = np.r_[np.full(count, 0.2**-2), np.zeros(count), np.full(2, share_spread**-2)]
     curvature, pull = (
         curvature + tie.T @ tie + np.diag(prior),
         pull + np.r_[np.zeros(2 * count), prior[-2:] * NEUTRAL[0]],
@@ -112,7 +133,7 @@ def _pruned(circuit: Circuit, curvature: Floats, pull: Floats, reactive: bool, p
         found = without(circuit, kept, np.maximum(values[:-2].reshape(2, -1), 0))
         clear = np.where(service[kept], np.inf, (values / np.sqrt(np.diag(covariance) + SLIGHT_OHM**2))[: kept.sum()])
         if not prune or clear.min() >= REAL:
-            return replace(found, neutral_share=np.clip(values[-2:], 0.1, 0.85)), covariance[:-2, :-2]
+            return replace(found, neutral_share=np.clip(values[-2:], 0.1, 0.85)), covariance
         kept[np.flatnonzero(kept)[_weakest(found, clear)]] = False
 
 

@@ -1,15 +1,11 @@
-"""Currents and voltages in a four-wire circuit."""
+"""Currents and voltages in a circuit of up to three phases and a neutral."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voltprint.data.arrays import Floats, Ints
-from voltprint.data.circuit import Circuit
-
-Phasors: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+from voltprint.data.circuit import ACROSS, PAIRED, Circuit, Phasors
 
 
 @dataclass(frozen=True)
@@ -17,30 +13,41 @@ class Flow:
     current: Phasors
     """In each phase of each segment: (3, segments, times)."""
     voltage: Phasors
-    """Phase to neutral at each channel: (channels, times)."""
+    """Across each channel: (channels, times)."""
 
 
-def directions(rotation: int) -> Phasors:
-    """The three phases' voltages at the transformer, of length one."""
-    return np.exp(-2j * np.pi / 3 * rotation * np.arange(3)).astype(np.complex64)
+def directions(phasors: Phasors) -> Phasors:
+    """The connections' voltages at the transformer, of length one."""
+    return phasors / np.abs(phasors)
 
 
-def solve(circuit: Circuit, phase: Ints, source_v: Floats, power_va: Floats, sweeps: int = 3) -> Flow:
-    """Sweep currents up and voltages down. `source_v` is (3, times) and `power_va` is (2, channels, times)."""
-    source = (directions(circuit.rotation)[:, None] * source_v).astype(np.complex64)[phase]
+def coupling(neutral_share: float) -> Floats:
+    """The drop across each connection for an ampere through each, in a segment whose loop has one ohm."""
+    return (1 - neutral_share) * ACROSS @ ACROSS.T + neutral_share * np.outer(~PAIRED, ~PAIRED)
+
+
+def solve(
+    circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats, sweeps: int = 3, read: Ints | None = None
+) -> Flow:
+    """Sweep currents up and voltages down. `source_v` is (connections, times) and `power_va` is (2, channels, times).
+
+    Each channel's power is `drawn` through a connection, and its voltage is given across that or the one in `read`.
+    """
+    source = (directions(circuit.phasors)[: len(source_v), None] * source_v).astype(np.complex64)
     power = (power_va[0] + 1j * power_va[1]).astype(np.complex64)
     above = circuit.path[circuit.end].astype(np.float32)
-    on = [np.flatnonzero(phase == own) for own in range(3)]
     r, x = circuit.loop_ohm
     neutral = (circuit.neutral_share[0] * r + 1j * circuit.neutral_share[1] * x).astype(np.complex64)[:, None]
     conductor = (r + 1j * x).astype(np.complex64)[:, None] - neutral
-    voltage = source.copy()
-    for _ in range(sweeps):
-        drawn = np.conj(power / voltage)
-        current = np.stack([_times(above[rows].T, drawn[rows]) for rows in on])
+    voltage = source[drawn]
+    for sweep in range(sweeps):
+        own = np.conj(power / voltage)
+        current = np.stack([_times(above[on != 0].T * on[on != 0], own[on != 0]) for on in ACROSS[drawn].T])
         drop = conductor * current + neutral * current.sum(axis=0)
-        for rows, own in zip(on, drop, strict=True):
-            voltage[rows] = source[rows] - _times(above[rows], own)
+        across = read if read is not None and sweep == sweeps - 1 else drawn
+        voltage = source[across]
+        for on, fall in zip(ACROSS[across].T, drop, strict=True):
+            voltage[on != 0] -= _times(above[on != 0] * on[on != 0, None], fall)
     return Flow(current, voltage)
 
 
@@ -49,10 +56,14 @@ def _times(real: Floats, phasors: Phasors) -> Phasors:
     return (real @ np.ascontiguousarray(phasors).view(np.float32)).view(np.complex64)
 
 
-def felt(circuit: Circuit, flow: Flow, phase: int) -> tuple[Floats, Floats]:
-    """The drop on `phase` for one ohm of R and of X in each segment: from its own current, and from the others'."""
-    own = flow.current[phase] / directions(circuit.rotation)[phase]
-    others = flow.current.sum(axis=0) / directions(circuit.rotation)[phase] - own
+def felt(circuit: Circuit, flow: Flow, connection: int) -> tuple[Floats, Floats]:
+    """The drop across a connection for one ohm of R and of X in each segment's loop.
+
+    It is the first of these, which its own phases' currents make, plus the neutral's share of the second.
+    """
+    back = directions(circuit.phasors)[connection].conj()
+    own = back * sum(sign * current for sign, current in zip(ACROSS[connection], flow.current, strict=True) if sign)
+    others = -own if PAIRED[connection] else back * flow.current.sum(axis=0) - own
     return np.stack([own.real, -own.imag]), np.stack([others.real, -others.imag])
 
 

@@ -45,7 +45,7 @@ def suspect_joints(area: Area, load: Demand, fitted: Fitted, usual_ohm: float) -
     high = (bare > max(FAR_ABOVE * usual, usual + LEAST_OHM)) & (fitted.circuit.parent[end] >= 0)
     joints = []
     for row, (before, after, step) in enumerate(
-        _rises(load.power_va[0] / fitted.source_v[area.phase], fitted.residual_v)
+        _rises(load.power_va[0] / fitted.source_v[area.drawn], fitted.residual_v)
     ):
         if step and after - before > max(LEAST_RISE_OHM, 0.5 * (own[row] + before)):
             joints.append(Joint(row, own[row] + after, max(own[row] + before, 0), step))

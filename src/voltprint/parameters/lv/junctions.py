@@ -1,15 +1,17 @@
-"""Take junctions out of a tree, and put in those that the residuals ask for."""
+"""Mend a tree: take junctions out, put in those that the residuals ask for, and move meters between them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints
+from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.data.circuit import Circuit
 from voltprint.parameters.lv.flow import Flow, felt
 
 WANTED = 4.0
 """Standard errors by which two branches must feel each other's current to get a junction of their own."""
+BETTER = 0.9
+"""A meter moves to another junction if that leaves less than this share of its squared residuals."""
 
 
 def without(circuit: Circuit, kept: Bools, loop_ohm: Floats) -> Circuit:
@@ -21,10 +23,13 @@ def without(circuit: Circuit, kept: Bools, loop_ohm: Floats) -> Circuit:
 
 
 def with_missed_junctions(circuit: Circuit, phase: Ints, flow: Flow, residual: Floats) -> Circuit:
-    """Join branches of one junction that share some cable beyond it, by a segment that starts at zero ohms."""
+    """Join branches of one junction that share some cable beyond it, by a segment that starts at zero ohms.
+
+    A channel whose `phase` is negative has no say.
+    """
     count = len(circuit.parent)
     product, energy = np.zeros((2, count, count))
-    for own in np.unique(phase):
+    for own in np.unique(phase[phase >= 0]):
         below = circuit.path[circuit.end[phase == own]].T
         direct, others = felt(circuit, flow, own)
         current = np.diff(direct[0] + circuit.neutral_share[0] * others[0])
@@ -41,7 +46,39 @@ def with_missed_junctions(circuit: Circuit, phase: Ints, flow: Flow, residual: F
         parent.append(parent[a])
         rank.append(a - 0.5)
         parent[a] = parent[b] = len(parent) - 1
-    order = np.argsort(rank)
+    loop_ohm = np.pad(circuit.loop_ohm, ((0, 0), (0, len(parent) - count)))
+    return _renumbered(replace(circuit, parent=np.array(parent), loop_ohm=loop_ohm), np.argsort(rank))
+
+
+def with_meters_moved(circuit: Circuit, phase: Ints, flow: Flow, residual: Floats) -> Circuit:
+    """Hang each meter on the junction whose voltage is most like its own, its own current's drop aside.
+
+    A channel whose `phase` is negative has no say.
+    """
+    count = len(circuit.parent)
+    junctions = np.r_[-1, np.setdiff1d(np.arange(count), circuit.end)]
+    path = np.vstack([circuit.path, np.zeros(count)]).astype(np.float32)
+    ohm, share = circuit.loop_ohm[..., None].astype(np.float32), circuit.neutral_share[:, None, None].astype(np.float32)
+    misfit = np.zeros((count, len(junctions)))
+    for own in np.unique(phase[phase >= 0]):
+        direct, others = felt(circuit, flow, own)
+        ends, change = circuit.end[phase == own], np.diff(residual[phase == own])
+        drop = np.diff(np.sum(ohm * (direct + share * others), axis=0))
+        seen, there = ~np.isnan(change), path[junctions] @ drop
+        measured, current = np.nan_to_num(path[ends] @ drop - change), unit(np.diff(direct[0, ends]) * seen)
+        squares = np.sum(measured**2, axis=1, keepdims=True) - 2 * measured @ there.T + seen @ there.T**2
+        np.add.at(misfit, ends, squares - (np.sum(measured * current, axis=1, keepdims=True) - current @ there.T) ** 2)
+    ends = np.unique(circuit.end)
+    now = misfit[ends, np.searchsorted(junctions, circuit.parent[ends])]
+    moved = ends[misfit[ends].min(axis=1) < BETTER * now]
+    parent, loop_ohm, depth = circuit.parent.copy(), circuit.loop_ohm.copy(), circuit.loop_ohm @ path.T
+    parent[moved] = junctions[misfit[moved].argmin(axis=1)]
+    loop_ohm[:, moved] = np.maximum(depth[:, moved] - depth[:, parent[moved]], 0)
+    last = np.argsort(np.isin(np.arange(count), moved), kind="stable")
+    return _renumbered(replace(circuit, parent=parent, loop_ohm=loop_ohm), last)
+
+
+def _renumbered(circuit: Circuit, order: Ints) -> Circuit:
     number = np.append(np.argsort(order), -1)
-    loop_ohm = np.pad(circuit.loop_ohm, ((0, 0), (0, len(parent) - count)))[:, order]
-    return replace(circuit, parent=number[np.array(parent)[order]], loop_ohm=loop_ohm, end=number[circuit.end])
+    parent, end = number[circuit.parent[order]], number[circuit.end]
+    return replace(circuit, parent=parent, loop_ohm=circuit.loop_ohm[:, order], end=end)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints
-from voltprint.data.circuit import Area, Circuit
+from voltprint.data.circuit import PAIRED, Area, Circuit
 from voltprint.parameters.auto.estimates import Z90
 from voltprint.parameters.lv.demand import Demand
 from voltprint.parameters.lv.fit import Fitted
@@ -31,24 +31,30 @@ class Loops:
     high: Floats
 
 
-def hidden_share(area: Area, fitted: Fitted) -> float:
+def hidden_share(area: Area, load: Demand, fitted: Fitted) -> float:
     """The size of the slow voltage drops that no metered load explains, against those that it does."""
-    drop = fitted.source_v[area.phase] - np.abs(fitted.flow.voltage)
+    rows = area.heard & ~load.following[area.phase]
+    drop = fitted.source_v[area.phase[rows]] - np.abs(fitted.flow.voltage[rows])
     hidden, shown = (
-        np.nansum(x[:, 1:] * x[:, :-1]) for x in (fitted.residual_v, drop - drop.mean(axis=1, keepdims=True))
+        np.nansum(x[:, 1:] * x[:, :-1]) for x in (fitted.residual_v[rows], drop - drop.mean(axis=1, keepdims=True))
     )
     return float(np.sqrt(max(hidden, 0) / (max(shown, 0) + TINY)))
 
 
-def loops(load: Demand, fitted: Fitted, hidden: float) -> Loops:
+def loops(area: Area, load: Demand, fitted: Fitted, hidden: float) -> Loops:
+    """Out along one of the conductors that the channel is across, and back along the other."""
     circuit, count = fitted.circuit, len(fitted.circuit.parent)
-    above = circuit.path[circuit.end]
-    value = circuit.loop_ohm @ above.T
-    blocks = fitted.covariance[:count, :count], fitted.covariance[count:, count:]
-    variance = np.stack([np.sum(above @ block * above, axis=1) for block in blocks])
+    above, paired = circuit.path[circuit.end], PAIRED[area.phase]
+    value, variance = np.zeros((2, 2, len(above)))
+    for part, (ohm, share) in enumerate(zip(circuit.loop_ohm, circuit.neutral_share, strict=True)):
+        weight = above * np.where(paired, 2 * (1 - share), 1)[:, None]
+        slope = np.column_stack([weight, -2 * paired * (above @ ohm)])
+        entry = np.r_[part * count : (part + 1) * count, 2 * count + part]
+        value[part] = weight @ ohm
+        variance[part] = np.sum(slope @ fitted.covariance[np.ix_(entry, entry)] * slope, axis=1)
     error = np.sqrt(variance + (UNMODELLED * value) ** 2 + (HIDDEN * hidden * value) ** 2)
     low, high = np.maximum(value - Z90 * error, 0), value + Z90 * error
-    unknown = np.tile(np.sqrt(variance[0]) > VAGUE * np.maximum(value[0], 0.02), (2, 1))
+    unknown = np.tile(~area.heard | (np.sqrt(variance[0]) > VAGUE * np.maximum(value[0], 0.02)), (2, 1))
     if not load.reactive:
         low[0] *= 1 - X_IN_R
         unknown[1] = True

@@ -3,14 +3,16 @@
 import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints, mean_or_zero
-from voltprint.data.circuit import Area, Circuit
-from voltprint.parameters.lv.demand import Demand
-from voltprint.parameters.lv.flow import directions
+from voltprint.data.circuit import Area, Circuit, phasors
+from voltprint.parameters.lv.demand import Demand, surplus_va
+from voltprint.parameters.lv.flow import coupling, directions
 
 USUAL_X = 0.3
 """X over R for a first look."""
 PRIOR_OHM = 0.1
 """The spread of shared resistances, which steadies the regression where a home's load hardly varies."""
+CHANCE = 30
+"""A sum of squared standard errors that keeps a few homes' noise from settling which way the phases turn."""
 
 
 def first_circuit(area: Area, load: Demand) -> Circuit:
@@ -19,19 +21,23 @@ def first_circuit(area: Area, load: Demand) -> Circuit:
     rotation = min(looks, key=lambda rotation: looks[rotation][2] * (1 if rotation == 1 else 1.02))
     parent, depth, end = _join(*looks[rotation][:2])
     r = np.maximum(depth - np.append(depth, 0)[parent], 0)
-    return Circuit(parent, np.stack([r, USUAL_X * r * load.reactive]), np.full(2, 0.5), rotation, end[area.home])
+    loop_ohm = np.stack([r, USUAL_X * r * load.reactive])
+    return Circuit(parent, loop_ohm, np.full(2, 0.5), rotation, end[area.home], area.split_phase)
 
 
 def _shared(area: Area, load: Demand, rotation: int) -> tuple[Floats, Floats, float]:
     """Regress each channel's drop on every home's current: the shared resistances, their weights, and the misfit."""
     homes = np.eye(area.home.max() + 1)[area.home].T
-    count, turn = len(homes), directions(rotation)
-    current = (load.power_va[0] - 1j * load.power_va[1]) / load.source_v[area.phase]
+    supply = phasors(rotation, area.split_phase)
+    count, turn = len(homes), directions(supply)
+    current = (load.power_va[0] - 1j * load.power_va[1]) / load.source_v[area.drawn]
+    unmetered = np.nan_to_num(surplus_va(area, load, supply)[0]) / load.source_v[:3]
     total, weight, misfit = np.zeros((count, count)), np.zeros((count, count)), 0.0
     for phase in np.unique(area.phase):
-        rows = np.flatnonzero(area.phase == phase)
-        felt = homes @ (current * (np.where(area.phase == phase, 1, 0.5) * turn[area.phase] / turn[phase])[:, None])
-        unmetered = np.nan_to_num(load.surplus_va[0]) / load.source_v
+        rows = np.flatnonzero((area.phase == phase) & area.heard)
+        if len(rows) + load.headed[phase] < 2 or load.following[phase]:
+            continue
+        felt = homes @ (current * (coupling(0.5)[phase] * turn / turn[phase])[area.drawn, None])
         regressors = _whitened(np.vstack([((1 + 1j * USUAL_X) * felt).real, -felt.imag, unmetered])[:, load.usable])
         drop = load.source_v[phase] - area.voltage_v[rows]
         drop = drop if load.headed[phase] else drop - np.nanmean(np.nan_to_num(drop), axis=0)
@@ -51,8 +57,11 @@ def _shared(area: Area, load: Demand, rotation: int) -> tuple[Floats, Floats, fl
         total += homes[:, rows] @ (precision * slope / kept)
         weight += homes[:, rows] @ precision
         misfit += np.log(noise).sum()
+    slope, both = total / (weight + TINY), weight * weight.T / (weight + weight.T + TINY)
+    # Two homes share the same resistance whichever one's voltage tells it, unless the phases are turned the wrong way.
+    disagreement = np.sum(both * (slope - slope.T) ** 2) + CHANCE
     weight += weight.T
-    return (total + total.T) / (weight + TINY), weight, float(np.exp(misfit / len(area.phase)))
+    return (total + total.T) / (weight + TINY), weight, float(np.exp(misfit / area.heard.sum()) * disagreement**0.1)
 
 
 def _whitened(series: Floats) -> Floats:
