@@ -22,7 +22,7 @@ from voltprint.simulate.voltage_control import Regulators
 
 TOLERANCE_PU = 1e-5
 BATCH_STEPS = 2 * STEPS_PER_DAY
-BATCH_NODE_STEPS = 4_000_000  # bounds the solver's memory
+BATCH_NODE_STEPS = 1_000_000  # bounds the solver's memory
 ROUNDS, DELTA_ROUNDS = 2, 3  # solutions for loads that are not in star, which bring them within 0.01 V
 TAP_ROUNDS = 12  # bounds the power flows in one step, should relays hunt
 
