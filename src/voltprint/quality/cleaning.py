@@ -22,7 +22,7 @@ def clean(readings: Readings, wanted: Bools, recorded: Texts) -> tuple[Readings,
     rows = np.flatnonzero(wanted & ~np.isnan(readings.voltage).all(axis=1))
     if not len(rows):
         return replace(readings, voltage=np.full_like(readings.voltage, np.nan)), []
-    ledger = Ledger(readings.take(rows))
+    ledger = Ledger(readings, rows)
     mend_values(ledger)
     mend_clocks(ledger)
     fill_slow_meters(ledger)

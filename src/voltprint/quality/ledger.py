@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, median
+from voltprint.data.arrays import Bools, Floats, Ints, median
 from voltprint.data.faults import Fault, Kind
 from voltprint.data.readings import Readings
 
 
 class Ledger:
-    def __init__(self, readings: Readings) -> None:
-        """The `readings` are changed in place."""
+    def __init__(self, readings: Readings, rows: Ints | None = None) -> None:
+        """For a copy of these channels, or of all."""
+        readings = readings.take(np.arange(len(readings.meter)) if rows is None else rows)
         self.outage = np.zeros(readings.voltage.shape, bool)
         self.readings = replace(readings, outage=self.outage)
         self.voltage = self.readings.voltage

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+import pandas as pd
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints
 from voltprint.data.readings import Readings
@@ -13,7 +13,7 @@ from voltprint.numerics.grouped import firsts, members, numbered, sums
 from voltprint.topology.changes import Breaks
 from voltprint.topology.confidence import ONE_PHASE, Answer, Confidence, Posterior
 from voltprint.topology.episodes import Move
-from voltprint.topology.evidence.energy import WAYS, Allocation, Balance, allocate, breaks
+from voltprint.topology.evidence.energy import WAYS, Allocation, Balance, allocate
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.known import Known
 from voltprint.topology.search import climb
@@ -31,13 +31,9 @@ class Flows:
 
     heads: Supplies
     """The supply of each phase of each head. A head with only a total has an ``UNKNOWN`` phase."""
-    head: Floats
-    rest: Floats
-    """Its whitened power, and what its customers leave of that."""
     rows: Ints
-    """The channels that have power. The rest has a row for each."""
-    load: Floats
-    share: Floats
+    """The customers' channels that have power."""
+    allocation: Allocation
 
 
 @dataclass(frozen=True)
@@ -102,60 +98,74 @@ def by_energy(
         settings,
     )
 
-    # Each episode is a load of its own. Voltage has dated its channels' moves; the others' show in the balance.
-    latest = {move.row: move for move in answer.moves if powered[move.row] and not known.head[move.row]}
-    cut = np.searchsorted(rows, np.array(list(latest), int))
-    step = readings.times[1:].searchsorted([move.at for move in latest.values()])
-    before = np.array([move.before for move in latest.values()], int).reshape(-1, 2)
-    prior = answer.confidence.posterior.take(rows).joined(Posterior.certain(Supplies(*before.T)))
-    channel, balance = np.r_[rows, rows[cut]], balance.cut(cut, step)
-    cells, late_doubt, start = heads.supplies(answer.supplies.take(head_rows)), np.zeros(len(rows)), np.zeros(0, int)
-    first_cut = len(channel)
-    for turn in range(2):
-        found, table = _allocated(balance, prior, cells, known.take(channel), voiceless[channel], settings)
+    cells, told = heads.supplies(answer.supplies.take(head_rows)), known.take(rows)
+    prior, naming = answer.confidence.posterior.take(rows), Posterior.certain(cells)
+    for _ in range(2):
+        found, chance, outside = _allocated(balance, prior, cells, told, voiceless[rows], settings)
         if not voiceless[rows].any():
-            naming = Posterior.certain(cells)
             break
-        named, naming = _named(heads, found, answer, known, rows, voiceless, settings)
-        at, odds, left = (each[: len(rows)] for each in breaks(balance, found))
-        odds = np.bincount(known.meter[rows], odds * voiceless[rows])[known.meter[rows]]
-        clear = odds > settings.energy_break
-        late_doubt = np.where(clear & (turn == 0), 0, left * expit(odds + np.log(settings.recent_move)))
-        if turn or not (clear.any() or np.any(~named.same_as(cells))):
-            cells = named
+        assumed, (cells, naming) = (
+            cells,
+            _named(heads, np.minimum(chance, found.chance[0]), answer, known, rows, voiceless, settings),
+        )
+        if cells.same_as(assumed).all():
             break
-        cut, cells = np.flatnonzero(clear), named
-        start = at[cut][firsts(known.meter[rows[cut]])][numbered(known.meter[rows[cut]])]
-        channel, balance, prior = np.r_[channel, rows[cut]], balance.cut(cut, start), prior.joined(prior.take(cut))
 
-    posterior = _posterior(found, table, prior, naming, heads.total_only)
-    supplies = posterior.likeliest()
-    early, late = np.arange(first_cut, len(channel)), np.searchsorted(rows, channel[first_cut:])
-    firm = posterior.of_supplies(supplies) > 1 - settings.stayed
-    moved = firm[early] & firm[late] & ~supplies.take(early).same_as(supplies.take(late))
-    pairs = list(zip(supplies.transformer.tolist(), supplies.phase.tolist(), strict=True))
-    moves = [
-        Move(int(channel[old]), readings.times[1 + at], pairs[old], pairs[new])
-        for old, new, at in zip(early[moved], late[moved], start[moved], strict=True)
-    ]
-    own = np.arange(len(rows))
-    supplies = supplies.take(own)
-    posterior = posterior.take(own).or_else(replace(supplies, transformer=np.full(len(rows), UNKNOWN)), late_doubt)
-    confidence = Confidence.plain(posterior, "energy", late_doubt)
+    posterior = _posterior(chance, outside, prior, naming, heads.total_only)
+    supplies, confidence = posterior.likeliest(), Confidence.plain(posterior, "energy")
     # Energy has decided only if it made the answer clearly likelier than it was.
-    passes, before = found.chance[own].sum(axis=(1, 2)), prior.take(own).of_supplies(supplies)
-    unmoved = (passes < 0.5) | (1 - posterior.of_supplies(supplies) > 0.5 * (1 - before))
-    confidence.decided_by[unmoved] = answer.confidence.decided_by[rows[unmoved]]
-    # What the voltage had settled stays as it was, with its reasons.
-    changed = voiceless[rows] | (answer.confidence.posterior.of_supplies(answer.supplies)[rows] < settings.energy_asked)
-    energy = Answer(supplies, confidence, [], found.chance[own, :, -1].sum(axis=1)).take(np.flatnonzero(changed))
-    answer = replace(answer.updated(rows[changed], energy), moves=[*answer.moves, *moves])
+    doubt, before = (
+        1 - each.of_supplies(replace(supplies, phase=np.full(len(rows), UNKNOWN))) for each in (posterior, prior)
+    )
+    idle = (chance.sum(axis=(1, 2)) < 0.5) | (
+        (doubt > 0.3 * before) & (1 - posterior.of_supplies(supplies) > 0.5 * (1 - prior.of_supplies(supplies)))
+    )
+    confidence.decided_by[idle] = answer.confidence.decided_by[rows[idle]]
+    energy = Answer(supplies, confidence, [], chance[..., -1].sum(axis=1))
+    # What the voltage has settled stays as it was, with its reasons.
+    asked = np.flatnonzero(
+        voiceless[rows] | (answer.confidence.posterior.of_supplies(answer.supplies)[rows] < settings.energy_asked)
+    )
+    answer = answer.updated(rows[asked], energy.take(asked))
+    answer = replace(
+        answer, moves=[*answer.moves, *_moves(found, heads, cells, rows, voiceless, supplies, readings.times)]
+    )
+
     renamed = voiceless[head_rows] | ~cells.take(heads.cell).same_as(answer.supplies.take(head_rows))
     cell = heads.cell[renamed]
     of_heads = Answer(cells.take(cell), Confidence.plain(naming.take(cell), "energy"), [], np.zeros(len(cell)))
     shown = replace(cells, phase=np.where(np.repeat(heads.total_only, len(PHASES)), UNKNOWN, cells.phase))
-    flows = Flows(shown, balance.head.reshape(found.rest.shape), found.rest, rows, balance.load[own], found.share[own])
-    return answer.updated(head_rows[renamed], of_heads), flows
+    return answer.updated(head_rows[renamed], of_heads), Flows(shown, rows, found)
+
+
+def _moves(
+    found: Allocation,
+    heads: Heads,
+    cells: Supplies,
+    rows: Ints,
+    voiceless: Bools,
+    now: Supplies,
+    times: pd.DatetimeIndex,
+) -> list[Move]:
+    """Of the channels with no voltage that are firmly in one cell at the start, and in another at the end."""
+    chance = found.chance[..., :-1] + found.chance[..., -1:] * ONE_PHASE[0].astype(np.float32)
+    chance[:, :, heads.total_only] = chance[:, :, heads.total_only].sum(axis=3, keepdims=True) * ONE_PHASE[0]
+    chance = chance.reshape(*chance.shape[:2], -1)
+    cell, firm = chance.argmax(axis=2), chance[[0, -1]].max(axis=2).min(axis=0) > 0.9
+    movers = np.flatnonzero(voiceless[rows] & firm & (cell[0] != cell[-1]))
+    first, last = cell[0, movers] // len(PHASES), cell[-1, movers] // len(PHASES)
+    alone = np.where(first == last, found.balance.meter[movers], -1)
+    group, moves = numbered(first, last, alone, np.sum(cell[:, movers] == cell[0, movers], axis=0)), []
+    for together in (movers[group == number] for number in np.unique(group)):
+        at = times[1 + found.moment_of_move(together)]
+        for row, start in zip(together, cell[0, together], strict=True):
+            phase = now.phase[row] if heads.total_only[start // len(PHASES)] else cells.phase[start]
+            before, after = (
+                (int(cells.transformer[start]), int(phase)),
+                (int(now.transformer[row]), int(now.phase[row])),
+            )
+            moves.append(Move(int(rows[row]), at, before, after))
+    return moves
 
 
 def _by_phase(power: Floats, known: Known, between: Bools) -> Floats:
@@ -170,8 +180,8 @@ def _by_phase(power: Floats, known: Known, between: Bools) -> Floats:
 
 def _allocated(
     balance: Balance, prior: Posterior, cells: Supplies, known: Known, voiceless: Bools, settings: Settings
-) -> tuple[Allocation, Floats]:
-    """Also the prior probability that each channel passes no head."""
+) -> tuple[Allocation, Floats, Floats]:
+    """Also each channel's latest chance of each head and way; and the factor by which its other supplies' have grown."""
     names, letters = cells.transformer[:: len(PHASES)], cells.phase.reshape(-1, len(PHASES))
     column = np.full(max(prior.transformer.max(), names.max()) + 2, -1)
     column[names] = np.arange(len(names))
@@ -182,16 +192,24 @@ def _allocated(
     table = np.take_along_axis(table + untried[:, None].astype(np.float32), letters[None], axis=2) + np.float32(1e-9)
     elsewhere = np.maximum(1 - table.sum(axis=(1, 2)), 1e-9)
     on_three = np.select([known.total, known.phase == UNKNOWN], [1 - settings.wrong_phase, 0.2], 0.01)
-    on_three = (on_three * (voiceless & (known.share_of_meter == 1))).astype(np.float32)[:, None, None]
-    table = np.concatenate([table * (1 - on_three), table.sum(axis=2, keepdims=True) * on_three], axis=2)
-    return allocate(balance, table, elsewhere, np.where(voiceless, np.inf, settings.energy_beside_voltage)), elsewhere
+    on_three = (on_three * (voiceless & (known.share_of_meter == 1))).astype(np.float32)
+    ways = on_three[:, None, None]
+    table = np.concatenate([table * (1 - ways), table.sum(axis=2, keepdims=True) * ways], axis=2)
+    found = allocate(balance, table, elsewhere, on_three)
+    ratio, outside = found.chance[-1] / (table + TINY), found.elsewhere / elsewhere
+    least = np.maximum(ratio.max(axis=(1, 2)), outside) * np.exp(-settings.energy_beside_voltage) * ~voiceless
+    chance, outside = table * np.maximum(ratio, least[:, None, None]), np.maximum(outside, least)
+    total = chance.sum(axis=(1, 2)) + outside * elsewhere
+    return found, chance / total[:, None, None], outside / total
 
 
 def _named(
-    heads: Heads, found: Allocation, answer: Answer, known: Known, rows: Ints, voiceless: Bools, settings: Settings
+    heads: Heads, chance: Floats, answer: Answer, known: Known, rows: Ints, voiceless: Bools, settings: Settings
 ) -> tuple[Supplies, Posterior]:
-    """The supply of each cell, and how sure that is. A head and its customers are clusters, which the score names."""
-    chance = found.chance[: len(rows)]
+    """The supply of each cell, and how sure that is. A head and its customers are clusters, which the score names.
+
+    `chance` is that of being in a cell throughout.
+    """
     head, way = np.divmod(chance.reshape(len(rows), -1).argmax(axis=1), WAYS)
     lettered = (way < len(PHASES)) & ~heads.total_only[head]
     cell = np.where(lettered, len(PHASES) * head + way, heads.cell[firsts(heads.cell // len(PHASES))][head])
@@ -216,9 +234,9 @@ def _named(
     return cells, Posterior.certain(cells).updated(used, posterior.take(firsts(cluster)))
 
 
-def _posterior(found: Allocation, outside: Floats, prior: Posterior, naming: Posterior, total_only: Bools) -> Posterior:
+def _posterior(chance: Floats, outside: Floats, prior: Posterior, naming: Posterior, total_only: Bools) -> Posterior:
     """A channel is on the supply of the cell that it passes, or else wherever its `prior` has it with no head."""
-    chance = (found.chance[..., :-1] + found.chance[..., -1:] / len(PHASES)).reshape(len(outside), -1)
+    chance = (chance[..., :-1] + chance[..., -1:] / len(PHASES)).reshape(len(outside), -1)
     cell = np.argsort(-chance, axis=1)[:, :LIKELIEST]
     weight, channel = np.take_along_axis(chance, cell, axis=1), np.repeat(np.arange(len(cell)), cell.shape[1])
     total = np.repeat(total_only, len(PHASES))[cell.ravel()]
@@ -228,7 +246,7 @@ def _posterior(found: Allocation, outside: Floats, prior: Posterior, naming: Pos
     others = np.flatnonzero(
         ~np.isin(prior.transformer, naming.likeliest().transformer) & (prior.transformer != UNKNOWN)
     )
-    apart = prior.phases[others] * (found.elsewhere / outside)[prior.of[others], None]
+    apart = prior.phases[others] * outside[prior.of[others], None]
     rest = 1 - weight.sum(axis=1) - np.bincount(prior.of[others], apart.sum(axis=1), len(cell))
     letters = prior.given(np.full(len(cell), UNKNOWN))
     return Posterior.from_odds(

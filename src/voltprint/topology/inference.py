@@ -1,6 +1,7 @@
 """The default method from end to end: count each kind of evidence, follow the moves, and weigh the answer."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -95,7 +96,13 @@ class Inference:
         """The names of the phases of these `rows`, were they on these `supplies`: A, or AB, or ABC, and so on."""
         between = self.known.line_to_line[rows] | (self.between.take(supplies.transformer, mode="clip") > 0.5)
         names = np.array(CONNECTIONS, object)[supplies.phase + len(PHASES) * between]
-        return np.where(self.three_phase[rows] > 0.5, THREE_PHASE, names)
+        return np.select([self.three_phase[rows] > 0.5, self.phaseless[rows]], [THREE_PHASE, ""], names).astype(object)
+
+    @cached_property
+    def phaseless(self) -> Bools:
+        """The channels with no voltage, of whose phase neither a record nor a head says anything."""
+        phases = self.confidence.posterior.given(np.full(len(self.supplies), UNKNOWN))
+        return self.voiceless & (np.ptp(phases, axis=1) < 0.01)
 
     def sureness(self, supplies: Supplies) -> Sureness:
         """Of any method's answer."""
@@ -115,6 +122,7 @@ class Inference:
         whole, kind = self.three_phase > 0.5, np.maximum(between, 1 - between)
         phase = np.where(whole, self.three_phase, phase * kind * (1 - self.three_phase * 2 / 3))
         both = np.where(whole, self.three_phase * transformer, both * kind * (1 - self.three_phase * 2 / 3))
+        both = np.where(self.phaseless & ~lettered, transformer, both)
         # What a crew has checked is taken as true, or as just the likelier half where the data strongly disagree.
         trust = np.where(self.disputed, 0.5, known.verified & known.agrees_with(own))
         checked = np.where(stated, 1, both / (transformer + TINY))

@@ -81,20 +81,20 @@ class Settings:
     # Energy
     energy_rounds: int = 30
     """How often the channels' probabilities are updated, at most. Trial: they settle in about a dozen."""
-    energy_reweighed: tuple[int, ...] = (3, 6)
-    """The rounds in which each head's readings are weighted anew, by how quiet its unexplained load is. Trial."""
+    energy_loose: int = 6
+    """For how many of those rounds a load can move almost freely. Trial."""
+    energy_move: float = 0.005
+    """The chance that a load moves during the record. Field."""
     energy_span: int = 9
-    """Over how many readings that is judged. Trial: a short span would follow the channel that is being judged."""
+    """Over how many readings the unexplained load's variance is taken. Trial: fewer follow the load that is judged."""
     energy_floor: float = 0.3
     """No reading counts as quieter than this share of the usual. Trial."""
-    energy_caution: float = 1.5
-    """The evidence is divided by this, beyond the scatter that unrelated loads show. Trial."""
+    energy_caution: float = 2.5
+    """The evidence is divided by this, as loads are bursty and far from normal. Trial."""
     energy_asked: float = 0.999
     """An answer from voltage that is less sure than this is weighed against the energy too. It only saves time."""
     energy_beside_voltage: float = 7
     """The most log odds that energy adds to a channel with a voltage. Trial: a wrong power must not overrule it."""
-    energy_break: float = 12
-    """Log odds from which a load that leaves or joins a head is cut in two. Theory, as for ``beyond_chance``."""
 
     # Place and outages
     place_shown: float = 10

@@ -13,7 +13,7 @@ from voltprint.numerics.correlation import cut_tree
 from voltprint.numerics.grouped import commonest, firsts, numbered
 from voltprint.topology.background import Background
 from voltprint.topology.clusters import Clusters
-from voltprint.topology.evidence.heads import Heads
+from voltprint.topology.evidence.heads import Heads, OneHead
 from voltprint.topology.evidence.impedance import SharedImpedance
 from voltprint.topology.evidence.labelled import Labelled, Observed
 from voltprint.topology.evidence.line_to_line import LineToLine
@@ -76,7 +76,10 @@ class Model:
         prior, meters = Transformers.learn(labelled), Meters.learn(labelled)
         terms = {"records": Records.learn(labelled, prior), "heads": Heads.learn(labelled), "meters": meters}
         ties = meters.ties if meters else np.zeros((len(labelled.supplies),) * 2)
-        score = Score({name: term for name, term in terms.items() if term} | {"transformers": prior})
+        score = Score(
+            {name: term for name, term in terms.items() if term}
+            | {"transformers": prior, "one_head": OneHead.learn(labelled)}
+        )
         return Model(score, _neighbourhood(labelled, ties, np.zeros_like(ties)), False)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from voltprint.data.arrays import TINY, Floats, Ints, unit
+from voltprint.data.arrays import Ints, unit
 from voltprint.model.supply import UNKNOWN, Supplies
 from voltprint.numerics.grouped import commonest, members, numbered, sums, totals
 from voltprint.topology.by_energy import Flows
@@ -72,10 +72,14 @@ class Ties:
 def _by_heads(flows: Flows, named: int, settings: Settings) -> tuple[Ints, Ints]:
     """Pairs of transformers whose heads are alike, and pairs whose unexplained power is large and opposite."""
     names, head = np.unique(flows.heads.transformer, return_inverse=True)
-    whole, rest = sums(head, flows.head), sums(head, flows.rest)
-    size: Floats = np.sum(whole**2, axis=1) + TINY
-    alike, opposed = unit(whole) @ unit(whole).T, -unit(rest) @ unit(rest).T
-    large = -rest @ rest.T > settings.tie_flow * np.minimum(size[:, None], size)
+    found = flows.allocation
+    whole, rest = sums(head, found.balance.head.reshape(found.rest.shape)), sums(head, found.rest)
+    # A transfer also leaves opposite remainders, but only in the span that holds it.
+    spans = [rest[:, span] for span in found.balance.spans]
+    flow = np.median([-part @ part.T / part.shape[1] for part in spans], axis=0)
+    alike, opposed = unit(whole) @ unit(whole).T, np.median([-unit(part) @ unit(part).T for part in spans], axis=0)
+    size = np.mean(whole**2, axis=1)
+    large = flow > settings.tie_flow * np.minimum(size[:, None], size)
     usable = np.triu(np.outer(names < named, names < named), 1)
     return (
         names[np.array(np.nonzero(usable & (alike > settings.parallel_heads)))],

@@ -31,16 +31,7 @@ def voltages(length=94):
 def knowing(head=HEADS, recorded=NOBODY):
     named = head | recorded
     transformer = np.where(named, TRANSFORMER, -1)
-    return Known(
-        ROW // 3,
-        head,
-        transformer,
-        np.where(named, PHASE, -1),
-        int(transformer.max()) + 1,
-        np.zeros_like(head),
-        np.full_like(ROW, -1),
-        np.full(len(ROW), "NaT", "M8[D]"),
-    )
+    return Known.of(transformer, np.where(named, PHASE, -1), int(transformer.max()) + 1, meter=ROW // 3, head=head)
 
 
 def assert_right(result):
@@ -87,20 +78,7 @@ def test_a_year_is_cut_down_to_the_limit():
 def test_tiny_and_flat_towns_get_valid_labels_and_heads_keep_theirs(rows, method, length, noise):
     transformer, phase, head = map(np.array, zip((0, 1, False), *rows, strict=True))
     voltage = np.random.default_rng(0).normal(230, noise, (len(head), length)).astype(np.float32)
-    found = assign(
-        voltage,
-        Known(
-            np.arange(len(head)),
-            head,
-            transformer,
-            phase,
-            4,
-            np.zeros_like(head),
-            np.full(len(head), -1),
-            np.full(len(head), "NaT", "M8[D]"),
-        ),
-        method,
-    ).labels
+    found = assign(voltage, Known.of(transformer, phase, 4, head=head), method).labels
     assert set(found.phase) <= {0, 1, 2}
     assert found.transformer.min() >= 0
     assert (found.transformer == transformer)[head & (transformer >= 0)].all()

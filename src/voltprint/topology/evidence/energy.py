@@ -2,17 +2,18 @@
 
     P_head(t) = g · Σ_c share_c · P_c(t) + r(t)
 
-A channel belongs where taking its load out leaves the smallest r. With normal r of unknown size, the term of the score
-for one phase of a head, over T readings, is -(T / 2) log Σ r². It is a function of sums of series, so it has a search
-of its own, which updates all channels' probabilities at once.
+A channel belongs where taking its load out leaves the smallest r. The term of the score is -Σ r² / 2σ², over each
+phase of each head, with σ learnt for each span of the record. It is a function of sums of series, so it has a search of
+its own, which updates all channels' probabilities at once.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from scipy.ndimage import uniform_filter1d
-from scipy.special import logsumexp
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
@@ -28,6 +29,12 @@ SHARES = np.stack([np.r_[np.eye(len(PHASES)), THIRDS], np.r_[(1 - np.eye(len(PHA
 The fourth way is on all three phases.
 """
 WAYS = SHARES.shape[1]
+SPANS = np.array([1 / 6, 2 / 6, 3 / 6, 4 / 6, 5 / 6, 11 / 12, 23 / 24])
+"""Where in the record a load may move, before its moment is looked for."""
+SHORTEST = 24
+"""Readings in the first or last span."""
+SUREST = 30
+"""The most log odds that one span gives."""
 ERROR_CODE = 30
 """A reading this many times a channel's 99th percentile, and over this many kW, is no load."""
 
@@ -74,77 +81,93 @@ class Balance:
         shape = (*head_kw.shape[:2], -1)
         return Balance(load, between, meter, head.reshape(shape), weight.reshape(shape), total_only, settings)
 
-    def shares(self) -> Floats:
-        """``SHARES`` for each head, of shape (2, heads, ways, phases)."""
-        return np.where(self.total_only[:, None, None], np.eye(len(PHASES), dtype=np.float32)[0], SHARES[:, None])
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The periods within which a load stays where it is. The last ones are short, so that a late move shows."""
+        length = self.load.shape[1]
+        edges = np.r_[
+            0, [edge for edge in (length * SPANS).astype(int) if SHORTEST <= edge <= length - SHORTEST], length
+        ]
+        return [slice(*ends) for ends in pairwise(edges.tolist())]
 
-    def cut(self, rows: Ints, step: Ints) -> "Balance":
-        """With these channels only from their `step` on, and what came before as further channels."""
-        early, load = np.arange(self.load.shape[1]) < step[:, None], self.load.copy()
-        load[rows] *= ~early
-        meter = np.r_[self.meter, self.meter.max() + 1 + self.meter[rows]]
-        between = np.r_[self.between, self.between[rows]]
-        return replace(self, load=np.r_[load, self.load[rows] * early], between=between, meter=meter)
+    def shares(self, chance: Floats) -> Floats:
+        """The share of each load in each phase of each head, from the `chance` of each head and way."""
+        share = chance @ SHARES[self.between.astype(int)]
+        share[:, self.total_only] = chance[:, self.total_only].sum(axis=2, keepdims=True) * np.eye(len(PHASES))[0]
+        return share.reshape(len(chance), -1)
+
+    def log_likelihood(self, product: Floats, energy: Floats) -> Floats:
+        """Σ over a head's phases of share · `product` - share² · `energy` / 2, for each load, head and way."""
+        product, energy = (each.reshape(len(each), -1, len(PHASES)) for each in (product, energy))
+        shares = SHARES[self.between.astype(int)].transpose(0, 2, 1)
+        log = product @ shares - energy @ (shares**2 / 2)
+        log[:, self.total_only] = (product - energy / 2)[:, self.total_only, :1]
+        return log
 
 
 @dataclass(frozen=True)
 class Allocation:
-    """Where each channel's load is."""
+    """Where each channel's load is, in each span."""
 
+    balance: Balance
     chance: Floats
-    """Of shape (channels, heads, ways)."""
+    """Of shape (spans, channels, heads, ways). What is left of one is the chance that it passes no head."""
     elsewhere: Floats
-    """The chance that it passes no head."""
-    share: Floats
-    """Its expected share in each phase of each head, of shape (channels, heads × phases)."""
+    """That chance in the last span."""
     rest: Floats
     """r, of shape (heads × phases, times)."""
     weight: Floats
-    """Of each reading of r, such that its weighted square is a log likelihood."""
+    """One over the variance of each reading of r."""
+
+    def shares(self, rows: Ints) -> Floats:
+        """Of these loads in each phase of each head at each time, as they were taken out of r."""
+        own = replace(self.balance, between=self.balance.between[rows])
+        lengths = [span.stop - span.start for span in self.balance.spans]
+        return np.repeat(np.stack([own.shares(chance[rows]) for chance in self.chance], axis=2), lengths, axis=2)
+
+    def moment_of_move(self, rows: Ints) -> int:
+        """The step from which these loads, which moved together, are better off where they end than where they began."""
+        shares, load = self.shares(rows), self.balance.load[rows]
+        without = self.rest + np.einsum("cbt,ct->bt", shares, load)
+        early, late = (np.sum(self.weight * (without - shares[..., end].T @ load) ** 2, axis=0) for end in (0, -1))
+        return int(np.cumsum(early - late)[:-1].argmin()) + 1
 
 
-def allocate(balance: Balance, prior: Floats, elsewhere: Floats, most: Floats) -> Allocation:
-    """Mean-field updates: each channel's odds are its prior's times the likelihood, given the others' expected loads.
+def allocate(balance: Balance, prior: Floats, elsewhere: Floats, three_phase: Floats) -> Allocation:
+    """Mean-field updates: each load's odds are its prior's times the likelihood, given the others' expected loads.
 
     Args:
         prior: The probability of each head and way for each channel.
         elsewhere: That of no head.
-        most: The most that energy may add to, or take from, each channel's log odds.
+        three_phase: That of the fourth way, wherever the channel is.
     """
-    settings, load = balance.settings, balance.load
-    head, weight = (each.reshape(-1, load.shape[1]) for each in (balance.head, balance.weight))
-    pattern, chance, readings = balance.shares()[balance.between.astype(int)], prior, np.count_nonzero(weight, axis=1)
-    log_prior, log_elsewhere = np.log(prior + 1e-30), np.log(elsewhere + 1e-30)
-    energy = load**2 @ weight.T
+    settings, load, spans = balance.settings, balance.load, balance.spans
+    head, given = (each.reshape(-1, load.shape[1]) for each in (balance.head, balance.weight))
+    ways = np.c_[np.outer(1 - three_phase, THIRDS), three_phase].astype(np.float32)[:, None] / (prior.shape[1] + 1)
+    chance, squared = np.stack([prior] * len(spans)), load**2
     for turn in range(settings.energy_rounds):
-        share = np.einsum("chw,chwp->chp", chance, pattern).reshape(len(load), -1)
-        rest = _unexplained(head, share.T @ load, weight)
-        if turn in settings.energy_reweighed:
-            weight = balance.weight.reshape(weight.shape) * _quietness(rest, weight > 0, settings)
-            energy = load**2 @ weight.T
-        product, left = load @ (weight * rest).T, np.sum(weight * rest**2, axis=1)
-        # Loads are bursty, so unrelated ones match better than sampling alone would make them.
-        scores = (product / np.sqrt(energy * left / np.maximum(readings, 1) + TINY))[(share < 0.1) & (energy > 0)]
-        caution = settings.energy_caution * max(np.mean(np.minimum(scores**2, 25)) if len(scores) > 50 else 2, 1)
-        left = left + share * (2 * product + share * energy)
-        product += share * energy
-        product, own, left = (x.reshape(len(load), -1, 1, len(PHASES)) for x in (product, energy, left + TINY))
-        ratio = np.maximum(1 + pattern * (pattern * own - 2 * product) / left, 1e-4)
-        log = np.einsum(
-            "chwp,hp->chw", np.log(ratio), (readings / (-2 * caution)).astype(np.float32).reshape(-1, len(PHASES))
-        )
-        top = np.maximum(log.max(axis=(1, 2)), 0)
-        floor = top - most
-        log, outside = _whole_meters(
-            np.maximum(log, floor[:, None, None]) + log_prior, np.maximum(floor, 0) + log_elsewhere, balance.meter
-        )
-        total = np.logaddexp(logsumexp(log, axis=(1, 2)), outside)
-        new = np.exp(log - total[:, None, None], dtype=np.float32)
-        if turn > max(settings.energy_reweighed) and np.abs(new - chance).max() < 0.02:
+        shares = [balance.shares(each) for each in chance]
+        rest = _unexplained(head, np.hstack([s.T @ load[:, t] for s, t in zip(shares, spans, strict=True)]), given)
+        if turn < settings.energy_loose + 2:
+            quiet = given * _quietness(rest, given > 0, settings)
+            energies = [squared[:, span] @ quiet[:, span].T for span in spans]
+        weight, log = np.empty_like(quiet), np.empty_like(chance)
+        for k, (span, share, energy) in enumerate(zip(spans, shares, energies, strict=True)):
+            own, left = quiet[:, span], rest[:, span]
+            unsure = np.sum(share * (1 - share) * energy, axis=0)
+            precision = np.count_nonzero(own, axis=1) / (np.sum(own * left**2, axis=1) + unsure + TINY)
+            precision = (precision / settings.energy_caution).astype(np.float32)
+            weight[:, span] = own * precision[:, None]
+            log[k] = balance.log_likelihood(
+                (load[:, span] @ (own * left).T + share * energy) * precision, energy * precision
+            )
+        # A transferred cable's loads each gain little by moving alone, so moving is cheap at first.
+        rate = settings.energy_move if turn >= settings.energy_loose else 0.2
+        new, outside = _smoothed(log, prior, elsewhere, ways, rate / len(spans), balance.meter)
+        if turn > settings.energy_loose and np.abs(new - chance).max() < 0.05:
             break
-        chance = chance + np.float32(0.6) * (new - chance)
-    scale = readings / (caution * np.sum(weight * rest**2, axis=1) + TINY)
-    return Allocation(new, np.exp(outside - total), share, rest, (weight * scale[:, None]).astype(np.float32))
+        chance += np.float32(0.7) * (new - chance)
+    return Allocation(balance, new, outside, rest, weight)
 
 
 def _unexplained(head: Floats, metered: Floats, weight: Floats) -> Floats:
@@ -166,37 +189,40 @@ def _quietness(rest: Floats, seen: Bools, settings: Settings) -> Floats:
     return 1 / (uniform_filter1d(squared, settings.energy_span) / (usual + TINY) + np.float32(settings.energy_floor))
 
 
-def _whole_meters(log: Floats, outside: Floats, meter: Ints) -> tuple[Floats, Floats]:
-    """The log odds, once the channels of one meter must pass one head on different phases."""
+def _smoothed(
+    log: Floats, prior: Floats, elsewhere: Floats, anywhere: Floats, rate: float, meter: Ints
+) -> tuple[Floats, Floats]:
+    """The chances in each span, and that of no head in the last, by the forward-backward algorithm.
+
+    Between two spans a load goes `anywhere` with chance `rate`. The record may speak of the start or of the end.
+    """
+    shape = log.shape
+    log = _with_other_channels(log, meter).reshape(*shape[:2], -1)
+    log = np.concatenate([log, np.zeros((*shape[:2], 1), np.float32)], axis=2)
+    odds = np.exp(np.maximum(log - log.max(axis=2, keepdims=True), -SUREST))
+    record = np.sqrt(np.c_[prior.reshape(shape[1], -1), elsewhere], dtype=np.float32)
+    jump = np.c_[np.broadcast_to(anywhere, shape[1:]).reshape(shape[1], -1), np.full(shape[1], 1 / (shape[2] + 1))]
+    jump = (rate * jump).astype(np.float32)
+
+    def normal(values: Floats) -> Floats:
+        return values / values.sum(axis=-1, keepdims=True)
+
+    chance, later = np.empty_like(odds), record
+    for k in range(len(odds)):
+        chance[k] = normal((chance[k - 1] + jump if k else record) * odds[k])
+    for k in reversed(range(len(odds))):
+        chance[k], later = normal(chance[k] * later), normal(later * odds[k])
+        later += np.sum(later * jump, axis=1, keepdims=True)
+    return chance[..., :-1].reshape(shape), chance[-1, :, -1]
+
+
+def _with_other_channels(log: Floats, meter: Ints) -> Floats:
+    """Each channel's log likelihood together with its meter's others, which pass the same head on other phases."""
     size = np.bincount(meter)
     for count in np.unique(size[(size > 1) & (size <= len(PHASES))]):
         rows = members(meter, np.flatnonzero(size == count))[1].reshape(-1, count)
         orders = np.unique(ORDERS[:, :count], axis=0)
-        # Each channel repeats its meter's record, which counts once.
-        joint = sum(log[rows[:, k]][..., orders[:, k]] for k in range(count))
-        outside[rows] = outside[rows].sum(axis=1, keepdims=True)
-        for k in range(count):
-            log[rows[:, k], :, : len(PHASES)] = np.stack(
-                [logsumexp(joint[..., orders[:, k] == phase], axis=2) for phase in range(len(PHASES))], axis=2
-            )
-        log[rows, :, -1] = -np.inf
-    return log, outside
-
-
-def breaks(balance: Balance, found: Allocation) -> tuple[Ints, Floats, Bools]:
-    """For each channel, the step at which its load most likely left or joined the phase that it matches best.
-
-    Also gives the log odds of that against its being there throughout or never, and whether it left.
-    """
-    load, rows = balance.load, np.arange(len(balance.load))
-    energy = load**2 @ found.weight.T
-    where = ((load @ (found.weight * found.rest).T + found.share * energy) / np.sqrt(energy + TINY)).argmax(axis=1)
-    pattern = balance.shares()[balance.between.astype(int), where // len(PHASES), :, where % len(PHASES)]
-    way = found.chance[rows, where // len(PHASES)] * (pattern > 0) + 1e-9 * pattern
-    part, share = pattern[rows, way.argmax(axis=1), None], found.share[rows, where, None]
-    gain = np.cumsum(found.weight[where] * part * load * (found.rest[where] + (share - part / 2) * load), axis=1)
-    before, after = gain[:, :-1], gain[:, -1:] - gain[:, :-1]
-    odds = np.minimum(np.abs(before), np.abs(after)) * (before * after < 0)
-    step = odds.argmax(axis=1)
-    step = np.where(before[rows, step] > 0, before.argmax(axis=1), before.argmin(axis=1))
-    return step + 1, odds[rows, step], before[rows, step] > 0
+        joint = sum(log[:, rows[:, k]][..., orders[:, k]] for k in range(count))
+        for k, phase in np.ndindex(count, len(PHASES)):
+            log[:, rows[:, k], :, phase] = joint[..., orders[:, k] == phase].max(axis=3).swapaxes(0, 1)
+    return log

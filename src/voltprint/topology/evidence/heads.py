@@ -46,3 +46,24 @@ class Heads:
             trial, row = votes.against(trials)
             score -= odds * np.bincount(trial, votes.meters[row], len(trials))
         return score
+
+
+@dataclass(frozen=True)
+class OneHead:
+    """Σ over transformers of the log odds against each head beyond the first.
+
+    Voltages show whether two heads are on one transformer. Where there are none, this keeps them apart.
+    """
+
+    heads: Floats
+    """In each cluster, where a channel counts its share of its meter."""
+    odds: float
+
+    @staticmethod
+    def learn(labelled: Labelled) -> "OneHead":
+        known = labelled.known
+        heads = np.bincount(labelled.cluster, known.head * known.share_of_meter)
+        return OneHead(heads, 3 * log_odds(labelled.settings.wrong_check, labelled.nearby))
+
+    def __call__(self, trials: Trials) -> Floats:
+        return -self.odds * np.maximum(trials.total(self.heads[trials.cluster]) - 1, 0)

@@ -102,7 +102,7 @@ def balances(grid: Readings, found: Findings) -> Iterator[Picture]:
             if move
             else ("recorded", channel.recorded_transformer, channel.recorded_phase)
         )
-        theirs, load = cell_of(*other), flows.load[row]
+        theirs, load = cell_of(*other), flows.allocation.balance.load[row]
         shown = [own] if theirs in (None, own) else [own, theirs]
         moved_at = int(times.searchsorted(move.changed_at)) if move else None
         # A load shows best on its busiest day.
@@ -110,9 +110,10 @@ def balances(grid: Readings, found: Findings) -> Iterator[Picture]:
         start = _start(len(load), int(busiest), None if moved_at is None else moved_at - 1)
         span = slice(start, start + READINGS)
         series = np.full((3, len(load[span])), np.nan)
-        series[: 1 + len(shown)] = _unwhitened(
-            np.r_[[load[span]], flows.rest[shown, span] + flows.share[row, shown, None] * load[span]]
+        left = (
+            flows.allocation.rest[shown, span] + flows.allocation.shares(np.array([row]))[0][shown, span] * load[span]
         )
+        series[: 1 + len(shown)] = _unwhitened(np.r_[[load[span]], left])
         rival = [role, other[0], max(cells[shown[1]][1], 0)] if len(shown) > 1 else None
         yield _picture(
             channel,
