@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from voltprint.analysis.connections import connected, split_phase
+from voltprint.analysis.connections import LEG_BELOW_V, connected
 from voltprint.data.arrays import Floats
 from voltprint.data.circuit import BETWEEN_LEGS, PAIRED, Area
 from voltprint.data.faults import Kind
@@ -15,16 +15,14 @@ from voltprint.model.supply import CONNECTIONS
 from voltprint.parameters.lv.legs import legs
 from voltprint.topology.findings import Findings
 
-LEG_BELOW_V = 170
-"""On a split-phase transformer, a channel that usually reads less than this is on one leg."""
-
 
 def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
     """The roster's channels that have a row of readings, each where it was found, or else where it is recorded.
 
-    ``phase`` is this very channel's, and ``number`` its place in ``CONNECTIONS`` or -1. Adds ``confidence``, ``since``
-    (when it came to where it is), and three names of areas: ``area`` now, ``left`` before that, and ``recorded``. An
-    area is a transformer, or some tied ones under the first one's name. Heads that cannot be believed are left out.
+    ``phase`` is this very channel's, and ``number`` its place in ``CONNECTIONS`` or -1. An area is a transformer, or
+    some tied ones under the first one's name: ``area`` is the channel's now, ``left`` the one before ``since``, and
+    ``recorded`` the one on record. ``area_confidence`` is in the area, and ``confidence`` in that and the phase.
+    Heads that cannot be believed are left out.
     """
     table = channels[(channels.row >= 0) & (channels.continued_by == "")].reset_index(drop=True)
     answer = table[KEY].merge(found.assignments, on=KEY, how="left")
@@ -34,6 +32,8 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
     transformer = answer.transformer.where(answer.transformer.fillna("") != "", table.transformer)
     phase = lettered.fillna(answer.phase).fillna(table.own_phase)
     first = {name: min(tie) for tie in found.ties for name in tie}
+    # Which of two tied transformers a customer is on is often unsure, and changes nothing here.
+    tied = transformer.isin(first)
 
     def area_of(names: pd.Series) -> pd.Series:
         return names.fillna("").map(lambda name: first.get(name, name))
@@ -44,7 +44,8 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
         area=area_of(transformer),
         phase=phase,
         number=pd.Index(CONNECTIONS).get_indexer(phase),
-        confidence=answer.confidence.fillna(0),
+        confidence=answer.confidence.mask(tied, answer.phase_confidence).fillna(0),
+        area_confidence=answer.transformer_confidence.mask(tied, 1).fillna(0),
         since=[swapped.get((row.meter, row.channel), row.changed_at) for row in moved.itertuples()],
         left=area_of(moved.transformer_before),
     )
@@ -57,7 +58,6 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
 def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Area, list[Floats]]]:
     """Each area's usable customer channels, as rows of ``table`` and as readings, and each of its heads' voltages."""
     table = connected(grid, table)
-    split = split_phase(table)
     heads = dict(list(table[table.role == "head"].groupby("area")))
     for name, rows in table[(table.role == "customer") & (table.unusable == "")].groupby("area"):
         voltage, power = _series(grid, rows)
@@ -65,11 +65,11 @@ def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, A
             earlier = grid.times < rows.since.iloc[position]
             voltage[position, earlier], power[:, position, earlier] = np.nan, 0 * power[:, position, earlier]
         phase, drawn = rows.across.to_numpy(), rows.drawn.to_numpy()
-        own = heads.get(name, table[:0])
-        if name in split:
+        own, split = heads.get(name, table[:0]), bool(rows.split_phase.iloc[0])
+        if split:
             phase = drawn = legs(voltage, rows.level_v.to_numpy() < LEG_BELOW_V)
             own = own.assign(across=BETWEEN_LEGS, drawn=BETWEEN_LEGS)
-        each = [_head(grid, one, name in split) for _, one in own.groupby("transformer")]
+        each = [_head(grid, one, split) for _, one in own.groupby("transformer")]
         volts = [voltage for voltage, _ in each if not np.isnan(voltage).all()]
         head_v = np.mean(volts, axis=0) if volts else np.full((len(PAIRED), len(grid.times)), np.nan, np.float32)
         head_va = np.full((2, 1, len(grid.times)), np.nan, np.float32)
@@ -77,14 +77,17 @@ def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, A
             total = any(va.shape[1] == 1 for _, va in each)
             head_va = np.sum([va.sum(axis=1, keepdims=True) if total else va for _, va in each], axis=0)
         meter, channel = rows.meter.to_numpy(object), rows.channel.to_numpy(object)
-        yield rows, Area(name, meter, channel, phase, drawn, voltage, power, head_v, head_va, name in split), volts
+        yield rows, Area(name, meter, channel, phase, drawn, voltage, power, head_v, head_va, split), volts
 
 
 def _head(grid: Readings, rows: pd.DataFrame, split: bool) -> tuple[Floats, Floats]:
     """One transformer's ``head_v`` and ``head_va``."""
     head_v = np.full((len(PAIRED), len(grid.times)), np.nan, np.float32)
     head_va = np.full((2, len(PAIRED), len(grid.times)), np.nan, np.float32)
-    read, counted = rows[rows.level_v.notna()].drop_duplicates("across"), rows[rows.counts].drop_duplicates("drawn")
+    read, counted = (
+        rows[rows.level_v.notna() & (rows.share == 1)].drop_duplicates("across"),
+        rows[rows.counts].drop_duplicates("drawn"),
+    )
     head_v[read.across] = _series(grid, read)[0] * (1 + (split & (read.level_v.to_numpy() < LEG_BELOW_V)))[:, None]
     head_va[:, counted.drawn] = power = _series(grid, counted)[1]
     if len(counted) and (PAIRED[counted.drawn].any() or (counted.share < 1).any()):

@@ -11,6 +11,7 @@ from voltprint.data.circuit import PAIRED
 from voltprint.data.lv_model import LvNetwork
 from voltprint.data.nodes import node_names
 from voltprint.data.records import KEY
+from voltprint.model.supply import CONNECTIONS
 from voltprint.parameters.lv.joints import suspect_joints
 from voltprint.parameters.lv.source import angles_deg
 
@@ -23,19 +24,20 @@ IMPEDANCES = [
 ]
 SEGMENTS = ["transformer", "feeder", "from_node", "to_node", "meter", "r_ohm", "x_ohm"]
 JOINTS = ["meter", "channel", "transformer", "own_r_ohm", "usual_r_ohm", "risen_at", "reason"]
-NO_VOLTAGE = "It reports no voltage on any one phase, so nothing shows its loop impedance."
+NO_VOLTAGE = "It reports no voltage, so nothing shows its loop impedance."
+NO_PHASE = "Its voltage does not belong to one known phase or pair, so nothing shows its loop impedance."
 
 
 def impedances(study: Study) -> Rows:
     area, values = study.area, np.full((6, len(study.area.meter)), np.nan)
-    transformers = study.rows.transformer.tolist()
+    transformers, voiceless = study.rows.transformer.tolist(), study.rows.level_v.isna().tolist()
     if study.cables:
         loops = study.cables.loops
         values = np.stack([loops.value, loops.low, loops.high], axis=1).reshape(6, -1).round(5)
     for row in np.flatnonzero(~study.rows.duplicated(KEY)):
         blank, note = np.isnan(values[0, row]), study.note
         if not area.heard[row]:
-            note = NO_VOLTAGE
+            note = NO_VOLTAGE if voiceless[row] else NO_PHASE
         elif study.cables and blank:
             note = "Its own load varies too little, or it has no neighbour to compare with."
         key = area.meter[row], area.channel[row], transformers[row]
@@ -75,8 +77,11 @@ def network(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LvNetwork:
     area, load = study.area, cables.load
     peak = int(np.argmax(np.where(load.usable, load.power_va[0].sum(axis=0), -np.inf)))
     source_v, power_va = cables.fitted.source_v[:, peak].astype(float), load.power_va[..., peak].astype(float)
+    channel = area.channel.copy()
+    for row in np.flatnonzero(study.rows.share < 1):
+        channel[row] = f"{channel[row]} {CONNECTIONS[area.drawn[row]]}".strip()
     return LvNetwork(
-        *(area.transformer, cables.fitted.circuit, area.meter, area.channel, area.drawn),
+        *(area.transformer, cables.fitted.circuit, area.meter, channel, area.drawn),
         *(times[peak], source_v[~PAIRED], power_va),
         source_deg=angles_deg(source_v) if PAIRED[area.phase].any() and not area.split_phase else None,
         primary=study.primary if area.split_phase else 0,

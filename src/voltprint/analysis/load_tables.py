@@ -44,16 +44,9 @@ def _phase_va(study: Study, load: Demand, drawn: Ints) -> tuple[Floats, bool]:
 
 
 def _unbalance_percent(study: Study, phase_va: Floats) -> float:
-    area = study.area
-    three_wire = PAIRED[area.phase[study.rows.share == 1]].mean() > 0.5 if (study.rows.share == 1).any() else False
+    paired = PAIRED[study.area.phase[study.rows.share == 1]]
+    three_wire = 2 * paired.sum() > len(paired)
     return round(100 * unbalance(phase_va, _supply(study), bool(three_wire)), 1)
-
-
-def _single_phase(study: Study) -> bool:
-    """Whether nothing shows that the transformer has more than one phase."""
-    area = study.area
-    read, counted = (np.flatnonzero(~np.isnan(series).all(axis=1)) for series in (area.head_v, area.head_va[0]))
-    return area.split_phase or (len({*area.phase, *read}) == 1 and len(counted) <= 1)
 
 
 def loading(study: Study, load: Demand) -> Rows:
@@ -62,7 +55,7 @@ def loading(study: Study, load: Demand) -> Rows:
     power, at_head = _phase_va(study, load, area.drawn)
     source_v = study.cables.fitted.source_v if study.cables else load.source_v
     whole, uneven = (channels.sum(), power.sum(axis=1)), np.nan
-    if _single_phase(study):
+    if area.single_phase:
         parts = [(CONNECTIONS[study.primary], *whole, source_v[BETWEEN_LEGS if area.split_phase else study.primary])]
     elif np.mean(study.rows.phase[channels] == "") > 0.5 and not (at_head and area.head_va.shape[1] == len(PHASES)):
         parts = [(THREE_PHASE, *whole, source_v[~PAIRED].sum(axis=0))]
@@ -72,14 +65,14 @@ def loading(study: Study, load: Demand) -> Rows:
         uneven = _unbalance_percent(study, power)
     for phase, count, own, volts in parts:
         apparent = np.hypot(*own)
-        figures = np.round([own[0].mean() / 1e3, apparent.max() / 1e3, np.max(apparent / volts)], 2)
+        figures = np.array([own[0].mean() / 1e3, apparent.max() / 1e3, np.max(apparent / volts)], float).round(2)
         yield area.transformer, phase, int(count), *figures, uneven, "head" if at_head else "customers"
 
 
 def rephasing(study: Study, cables: Cables, hours: float) -> Rows:
     area, circuit, source_v, power = study.area, cables.fitted.circuit, cables.fitted.source_v, cables.load.power_va
     losses_w = study.losses.watts
-    if _single_phase(study) or losses_w <= 0:
+    if area.single_phase or losses_w <= 0:
         return
     movable = (np.bincount(area.home)[area.home] == 1) & (area.channel == "") & (study.rows.confidence >= SURE)
     moves = plan(circuit, area.drawn, movable.to_numpy(), (power[0] - 1j * power[1]) / source_v[area.drawn])
@@ -105,7 +98,7 @@ class Balance:
         self._now, self._left, self._recorded = (placed[name].to_numpy() for name in ("area", "left", "recorded"))
         self._earlier = np.array([0 if pd.isna(since) else np.mean(grid.times < since) for since in placed.since])
         self._earlier *= self._left != ""
-        confidence = placed.confidence.to_numpy()
+        confidence = placed.area_confidence.to_numpy()
         self._doubt = ((confidence > 0) & (confidence < SURE)) * (1 - confidence) * self._energy.net**2
         self._strays = self._doubt.sum() / len(set(self._now))
 

@@ -1,5 +1,6 @@
 """Technical losses in the cables, and the energy that neither they nor the meters explain."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +18,12 @@ UNHEARD_ERROR = 0.3
 """The further error in fitted losses, for each unit of the share of channels that have no voltage."""
 DROP_ERROR = (0.2, 0.6)
 """Of losses from voltage drops: the method's own, and that of letting one channel stand for all the others."""
-FEWEST_DROPS = 3
-TYPICAL = (0.015, 0.01)
-"""The share of the customers' energy that LV cables are taken to lose where nothing shows it, and its spread."""
+FEWEST_DROPS, FEWEST_READINGS = 3, 24
+TYPICAL = {"mains": (0.015, 0.01), "services": (0.006, 0.005)}
+"""The share of the customers' energy that LV cables are taken to lose where nothing shows it, and its spread.
+
+A single-phase transformer has little but service cables.
+"""
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,13 @@ def estimated_losses(area: Area, load: Demand) -> Losses:
     """With no model of the cables. All that they lose is each customer's current times its drop from the head."""
     power = load.power_va[0]
     gross = np.abs(power).mean(axis=1)
-    rows = np.flatnonzero(area.heard & load.headed[area.phase] & (gross > 0))
-    typical = Losses(float(TYPICAL[0] * gross.sum()), float(TYPICAL[1] * gross.sum()), "typical share")
+    enough = np.sum(~np.isnan(area.voltage_v), axis=1) >= FEWEST_READINGS
+    rows = np.flatnonzero(enough & load.headed[area.phase] & (gross > 0))
+    share, spread = TYPICAL["services" if area.single_phase else "mains"]
+    typical = Losses(share * float(gross.sum()), spread * float(gross.sum()), "typical share")
     if len(rows) < min(FEWEST_DROPS, len(gross)):
         return typical
-    lost = sum(_lost_w(area, load, row) for row in rows)
+    lost = sum(_lost_w(area, load, row) for row in rows.tolist())
     watts = float(lost * gross.sum() / (gross[rows].sum() + TINY))
     error = watts * np.hypot(DROP_ERROR[0], DROP_ERROR[1] * np.sqrt(1 / len(rows) - 1 / len(gross)))
     return Losses(watts, error, "voltage drops") if watts > 0 else typical
@@ -56,14 +62,17 @@ def _lost_w(area: Area, load: Demand, row: int) -> float:
     seen = ~np.isnan(drop)
     causes = np.stack([np.ones(len(drop)), power[row], (area.drawn == area.drawn[row]) @ power, power.sum(axis=0)])
     offset = np.linalg.lstsq(causes[:, seen].T, drop[seen], rcond=1e-9)[0][0]
-    return float(np.mean((power[row] * (drop - offset) / load.source_v[area.phase[row]])[seen]))
+    current = power[row] / load.source_v[area.phase[row]]
+    return _with_peaks(lambda amps, volts: amps * volts, current[seen], drop[seen] - offset)
 
 
 def mean_losses_w(circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats) -> float:
+    return _with_peaks(lambda v, va: losses_w(circuit, solve(circuit, drawn, v, va, sweeps=2)), source_v, power_va)
+
+
+def _with_peaks(losses: Callable[[Floats, Floats], Floats], *series: Floats) -> float:
     """A mean over an interval hides peaks, and so losses. What averaging over two intervals hides is added back."""
-    read = losses_w(circuit, solve(circuit, drawn, source_v, power_va, sweeps=2)).mean()
-    source_v, power_va = ((x[..., :-1:2] + x[..., 1::2]) / 2 for x in (source_v, power_va))
-    averaged = losses_w(circuit, solve(circuit, drawn, source_v, power_va, sweeps=2)).mean()
+    read, averaged = losses(*series).mean(), losses(*((x[..., :-1:2] + x[..., 1::2]) / 2 for x in series)).mean()
     return float(read + 0.7 * max(read - averaged, 0))
 
 

@@ -6,6 +6,8 @@ from voltprint.cli.summary import summarise
 from voltprint.data.wording import counted, examples
 from voltprint.results.reconstruction import Reconstruction
 
+ESTIMATES = {"voltage drops": "the voltage drops that were seen", "typical share": "a typical share of the energy"}
+
 
 def summarise_cables(result: Reconstruction, folder: Path) -> None:
     """The summary of an identification, with what was found of the cables."""
@@ -18,8 +20,14 @@ def summarise_cables(result: Reconstruction, folder: Path) -> None:
     lines += [
         f"  {counted(count, 'channel')}: {note}" for note, count in impedances.note.value_counts().items() if note
     ]
-    if result.losses.technical_loss_kwh.count():
-        lines.append(f"The cables lost {result.losses.technical_loss_kwh.sum():,.0f} kWh in this period.")
+    losses = result.losses.dropna(subset="technical_loss_kwh")
+    if len(losses):
+        lines.append(f"The cables lost {losses.technical_loss_kwh.sum():,.0f} kWh in this period.")
+    lines += [
+        f"  On {counted(count, 'transformer')} that is an estimate from {ESTIMATES[basis]}."
+        for basis, count in losses.loss_from.value_counts().items()
+        if basis in ESTIMATES
+    ]
     if len(result.rephasing):
         saved = result.rephasing.drop_duplicates("transformer").plan_saves_kwh.sum()
         lines.append(

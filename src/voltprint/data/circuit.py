@@ -54,6 +54,12 @@ class Area:
         return ~np.isnan(self.voltage_v).all(axis=1)
 
     @cached_property
+    def single_phase(self) -> bool:
+        """Whether nothing shows that the transformer has more than one phase."""
+        read, counted = (np.flatnonzero(~np.isnan(series).all(axis=1)) for series in (self.head_v, self.head_va[0]))
+        return self.split_phase or (len({*self.phase, *read}) == 1 and len(counted) <= 1)
+
+    @cached_property
     def home(self) -> Ints:
         """Each channel's meter, numbered from 0."""
         return np.unique(self.meter, return_inverse=True)[1]

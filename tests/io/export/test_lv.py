@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint import InputError, export, predict
-from voltprint.data.circuit import Circuit
+from voltprint.data.circuit import ACROSS, Circuit
 from voltprint.data.lv_model import LvModel, LvNetwork
 from voltprint.io.folder import write_folder
 from voltprint.io.model import model_files
 from voltprint.parameters.lv.flow import solve
+from voltprint.parameters.lv.source import CLOSURE, angles_deg
 
 STREET = LvNetwork(
     "T1",
@@ -74,6 +75,43 @@ def test_random_circuits_match_ours(tool, solved, seed, segments, rotation):
         power_va=draw.uniform(-1500, 3000, (2, segments)),
     )
     check(tool, solved, network)
+
+
+@pytest.mark.parametrize("rotation", [1, -1])
+def test_loads_between_phases_match_ours(tool, solved, rotation):
+    circuit, phase = replace(STREET.circuit, rotation=rotation), np.array([5, 3, 2, 0, 1, 4])
+    found = solved(exported(tool, replace(STREET, circuit=circuit, phase=phase))).voltage_v["load", "m2", ""]
+    source_v, power_va = 246 * np.abs(circuit.phasors)[:, None], STREET.power_va[..., None]
+    ours = [abs(solve(circuit, phase, source_v, power_va, 30, np.full(6, own)).voltage[1, 0]) for own in range(3)]
+    assert found[[0, 1, 2] if tool == "opendss" or rotation == 1 else [0, 2, 1]] == pytest.approx(ours, abs=0.002)
+
+
+def test_the_source_of_a_three_wire_network_has_its_line_voltages():
+    line_v = np.array([226.0, 231, 238])
+    source_v = np.r_[np.sqrt(CLOSURE @ line_v**2) / 3, line_v]
+    network = replace(STREET, phase=np.full(6, 5), source_v=source_v[:3], source_deg=angles_deg(source_v))
+    sources = re.findall(r"basekv=(\S+) pu=(\S+) angle=(\S+)", exported("opendss", network).text)
+    kv, pu, degrees = np.array(sources, float).T
+    assert np.abs(ACROSS[3:] @ (1e3 * kv * pu * np.exp(1j * np.radians(degrees)))) == pytest.approx(line_v, abs=1e-4)
+    assert kv == pytest.approx(0.23 / 3**0.5)
+
+
+@pytest.mark.parametrize("primary", [2, 4])
+def test_a_split_phase_network_matches_ours(tool, solved, primary):
+    circuit, phase = replace(STREET.circuit, split_phase=True), np.array([0, 5, 1, 5, 5, 5])
+    power_va = STREET.power_va / 4
+    network = replace(STREET, circuit=circuit, phase=phase, source_v=np.full(3, 122.0), power_va=power_va)
+    result = exported(tool, replace(network, primary=primary))
+    found = solved(result).voltage_v["load", "m2", ""]
+    source_v = 122 * np.abs(circuit.phasors)[:, None]
+    ours = [
+        abs(solve(circuit, phase, source_v, power_va[..., None], 30, np.full(6, k)).voltage[1, 0]) for k in (0, 1, 5)
+    ]
+    if tool == "opendss":
+        assert found == pytest.approx(ours[:2], abs=0.002)
+    else:
+        assert found[0] == pytest.approx(ours[2], abs=0.002)
+        assert "no centre-tapped transformer" in result.notes[0]
 
 
 def test_awkward_ids_stay_apart_and_run_nothing(tool, solved):

@@ -14,6 +14,10 @@ UNMODELLED = np.array([[0.008], [0.03]])
 """Relative error in R and X from the meters' gains, and from load that varies within an interval."""
 HIDDEN = np.array([[0.06], [0.3]])
 """And the further error for each unit of `hidden_share`."""
+UNHEARD = 0.04
+"""And for each unit of the share of channels with no voltage, whose places in the tree are less sure."""
+WINDING_OHM = 0.003
+"""And where a connection's source only follows from the others', for the part of the transformer that it alone sees."""
 MOST_HIDDEN = 1.5
 """Past this, too little of the load is metered to give any impedance."""
 X_IN_R = 0.2
@@ -52,7 +56,8 @@ def loops(area: Area, load: Demand, fitted: Fitted, hidden: float) -> Loops:
         entry = np.r_[part * count : (part + 1) * count, 2 * count + part]
         value[part] = weight @ ohm
         variance[part] = np.sum(slope @ fitted.covariance[np.ix_(entry, entry)] * slope, axis=1)
-    error = np.sqrt(variance + (UNMODELLED * value) ** 2 + (HIDDEN * hidden * value) ** 2)
+    relative = UNMODELLED**2 + (HIDDEN * hidden) ** 2 + (UNHEARD * np.mean(~area.heard)) ** 2
+    error = np.sqrt(variance + relative * value**2 + WINDING_OHM**2 * load.following[area.phase])
     low, high = np.maximum(value - Z90 * error, 0), value + Z90 * error
     unknown = np.tile(~area.heard | (np.sqrt(variance[0]) > VAGUE * np.maximum(value[0], 0.02)), (2, 1))
     if not load.reactive:
