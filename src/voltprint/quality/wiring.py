@@ -17,6 +17,12 @@ LEG_V = (95, 140)
 """One leg of a 120/240 V winding, or one phase of a 120/208 V network."""
 LINE_V = (360, 440)
 """No standard supply has this voltage to neutral."""
+TOO_LOW_V = (129, 145)
+"""230 V over √3, which is above the standard voltages to neutral."""
+NETWORK = (0.08, 0.4)
+"""The share of two legs' difference that others' voltages explain, from which they are two phases: among neighbours on
+a three-phase transformer, and elsewhere."""
+ROOT_3 = "the square root of 3"
 UNKNOWN_V = (145, 178)
 """No standard supply has this voltage at all."""
 LINE_RATIO = (1.58, 1.86)
@@ -49,8 +55,12 @@ def join_legs(readings: Readings, recorded: Texts) -> tuple[Readings, Texts]:
     steps = _local_steps(voltage / level[:, None])
     difference, steps[first] = steps[first] - steps[second], steps[first] + steps[second]
     witness = (~low | (channels == 3) | np.isin(np.arange(len(meter)), first)) & (meter != meter[first, None])
-    one_letter = np.isin(recorded[first], PHASES) & (recorded[first] == recorded[second])
-    split = _two_likest(difference, steps, witness, signed=False)[2] < np.where(one_letter, 0.8, 0.5)
+    explained = _explained(difference, steps, witness)
+    # On a 120/208 V transformer its likest neighbours read 208 V or have three channels, and on a pole they read 240 V.
+    wye = (channels == 3) | _within(level / median(level[first], 0), LINE_RATIO)
+    alike = unit(steps[first]) @ unit(steps).T
+    lead = np.subtract(*((alike * kind).max(axis=1) for kind in (wye, ~wye & ~low)))
+    split = explained < np.where(lead > 0, *NETWORK) * np.where(np.isin(recorded[first], PHASES), 1.5, 1)
     first, second = first[split], second[split]
 
     def added(values: Floats | None) -> Floats | None:
@@ -71,32 +81,24 @@ def join_legs(readings: Readings, recorded: Texts) -> tuple[Readings, Texts]:
 def find_line_to_line(ledger: Ledger, recorded: Texts) -> Bools:
     """The channels that read between two phases on a network where others read to neutral.
 
-    A channel at √3 times its neighbours' level that follows only one of their phases is wrongly scaled, and is mended.
-    One that fits no known supply is left out.
+    A single-phase meter that reads 400 V is wrongly scaled, and is mended, unless its record names two phases. So are a
+    few that read √3 too low. One that fits no known supply is left out.
     """
     readings, level = ledger.readings, median(ledger.voltage, 1)
     meter, heard = pd.factorize(readings.meter)[0], ~np.isnan(level)
     pairs, letters = (heard & np.isin(recorded, names) for names in (PAIRS, PHASES))
-    lower = _level_below(level)
-    line = _within(level / lower, LINE_RATIO)
-    # A few channels that read √3 too low do not put all the others between phases.
-    few = heard & ~line & (level < LINE_RATIO[1] / LINE_RATIO[0] * np.nanmax(lower[line], initial=0))
-    if (
-        line.sum() > 10 * few.sum()
-        and pairs[line].sum() <= letters[line].sum()
-        and not _within(level[few], (100, 128)).any()
-    ):
-        ledger.rescale(few, "the square root of 3", 3**-0.5)
-        line[:], level[few] = False, level[few] * 3**0.5
-    if line.any():
-        single, scaled = _follows_one_phase(ledger.relative(), level, line, meter)
-        scaled &= ~np.isin(readings.channel, LINE_CHANNELS)
-        ledger.rescale(scaled, "the square root of 3", 3**0.5)
-        line, level[scaled] = line & ~single, level[scaled] / 3**0.5
-    named = np.isin(readings.channel, LINE_CHANNELS) & (letters.sum() > 9 * pairs.sum())
-    line |= _within(level, LINE_V) | named
+    star = pairs.sum() <= 0.1 * letters.sum()
+    low = star & _within(level / median(level, 0) * 3**0.5, (0.92, 1.08)) & _within(level, TOO_LOW_V)
+    low &= low.sum() < 0.1 * heard.sum()
+    ledger.rescale(low, ROOT_3, 3**-0.5)
+    level[low] *= 3**0.5
+    line = _within(level / _level_below(level), LINE_RATIO)
+    high = line & (readings.channel == "") & ~pairs & ~_within(level, (180, 240))
+    ledger.rescale(high, ROOT_3, 3**0.5)
+    level[high] /= 3**0.5
     _drop_unknown_supplies(ledger, level, meter)
-    return line & heard
+    named = np.isin(readings.channel, LINE_CHANNELS) & star & letters.any()
+    return heard & ((line & ~high) | _within(level, LINE_V) | named)
 
 
 def _within(values: Floats, ends: tuple[float, float]) -> Bools:
@@ -104,26 +106,10 @@ def _within(values: Floats, ends: tuple[float, float]) -> Bools:
 
 
 def _level_below(level: Floats) -> Floats:
-    """For each channel, the median level of those at about a half or 1/√3 of its own; NaN if there are none."""
+    """For each channel, the median level of those at about a half or 1/√3 of its own; NaN if there are not two."""
     ordered = np.append(np.sort(level[~np.isnan(level)]), np.nan)
     start, stop = (np.searchsorted(ordered[:-1], level / ratio) for ratio in (2.25, 1.55))
-    return ordered[np.where(stop > start, (start + stop) // 2, -1)]
-
-
-def _follows_one_phase(relative: Floats, level: Floats, line: Bools, meter: Ints) -> tuple[Bools, Bools]:
-    """Those of the `line` channels that do; and those of them that are at √3 times that phase's level.
-
-    A voltage between two phases moves by the mean of the two, so its fit on them has equal weights.
-    """
-    steps, rows = _local_steps(relative), np.flatnonzero(line)
-    others = ~line & (meter != meter[rows, None])
-    likest, weights, explained = _two_likest(steps[rows], steps, others, signed=True)
-    one_phase = np.einsum("it,it->i", *unit(steps)[likest.T]) > 0.5
-    single = (explained > 0.5) & (one_phase | (weights[:, 1] < 0.25 * weights[:, 0]))
-    found = np.zeros((2, len(line)), bool)
-    found[0, rows] = (np.bincount(meter[rows], single) > 0.9 * np.bincount(meter[rows]))[meter[rows]]
-    found[1, rows] = found[0, rows] & _within(level[rows] / level[likest[:, 0]], LINE_RATIO)
-    return found[0], found[1]
+    return ordered[np.where(stop > start + 1, (start + stop) // 2, -1)]
 
 
 def _local_steps(relative: Floats) -> Floats:
@@ -132,21 +118,14 @@ def _local_steps(relative: Floats) -> Floats:
     return np.nan_to_num(steps - median(steps[:: len(steps) // 200 + 1], 0))
 
 
-def _two_likest(targets: Floats, series: Floats, allowed: Bools, *, signed: bool) -> tuple[Ints, Floats, Floats]:
-    """Each target's fit on two of the `allowed` series, chosen in turn: their rows, weights, and the share explained."""
-    units, left, chosen = unit(series), targets, []
+def _explained(targets: Floats, series: Floats, allowed: Bools) -> Floats:
+    """The share of each target that two of the `allowed` series explain, each chosen to fit what is left."""
+    units, left = unit(series), targets
     for _ in range(2):
-        alike = left @ units.T
-        chosen.append(np.where(allowed, alike if signed else np.abs(alike), -np.inf).argmax(axis=1))
-        regressors = series[np.transpose(chosen)] * allowed.any(axis=1)[:, None, None]
-        inverse = np.linalg.pinv(regressors @ regressors.transpose(0, 2, 1), rcond=1e-4, hermitian=True)
-        weights = (inverse @ (regressors @ targets[..., None]))[..., 0]
-        left = targets - np.einsum("ik,ikt->it", weights, regressors)
-    return (
-        np.transpose(chosen),
-        weights,
-        1 - np.sum(left**2, axis=1) / (np.sum(targets**2, axis=1) + TINY) - ~targets.any(axis=1),
-    )
+        alike = left @ units.T * allowed
+        likest = np.abs(alike).argmax(axis=1)
+        left = left - alike[np.arange(len(left)), likest, None] * units[likest]
+    return np.sum(targets**2 - left**2, axis=1) / (np.sum(targets**2, axis=1) + TINY)
 
 
 def _drop_unknown_supplies(ledger: Ledger, level: Floats, meter: Ints) -> None:

@@ -19,7 +19,7 @@ from voltprint.topology.known import Known
 from voltprint.topology.search import climb
 from voltprint.topology.settings import Settings
 from voltprint.topology.solution import Model
-from voltprint.topology.systems import between_phases
+from voltprint.topology.systems import Systems
 
 LIKELIEST = 8
 """How many of a channel's heads and phases are kept apart in its posterior."""
@@ -38,7 +38,7 @@ class Flows:
 
 @dataclass(frozen=True)
 class Heads:
-    """The heads that have power, as one for each transformer or set of transformers in parallel."""
+    """The heads that have power, as one for each transformer."""
 
     rows: Ints
     """Their channels."""
@@ -69,22 +69,20 @@ class Heads:
 
 
 def by_energy(
-    readings: Readings, answer: Answer, known: Known, voiceless: Bools, leader: Ints, settings: Settings
+    readings: Readings, answer: Answer, known: Known, voiceless: Bools, settings: Settings
 ) -> tuple[Answer, Flows | None]:
     """The answer once the energy balance is counted too.
 
     Args:
         voiceless: The channels with no voltage, whose answer so far is their record.
-        leader: For each named transformer, the one that stands for all those in parallel with it.
     """
     powered = np.zeros(len(voiceless), bool) if readings.p_kw is None else ~np.isnan(readings.p_kw).all(axis=1)
     rows, head_rows = np.flatnonzero(powered & ~known.head), np.flatnonzero(powered & known.head)
-    if readings.p_kw is None or not len(rows) or not len(head_rows):
+    if readings.p_kw is None or not len(rows) or not len(head_rows) or "energy" in settings.without:
         return answer, None
-    leader = np.r_[leader, np.arange(len(leader), answer.confidence.posterior.transformer.max() + 1), UNKNOWN]
-    answer = answer.renumbered(leader)
-    known = replace(known, transformer=leader[known.transformer])
-    between = known.line_to_line | (between_phases(known, answer.supplies, settings) > 0.5)[answer.supplies.transformer]
+    between = (
+        known.line_to_line | (Systems.find(known, answer.supplies, settings).between > 0.5)[answer.supplies.transformer]
+    )
     power, alone = _by_phase(readings.p_kw, known, between), known.share_of_meter == 1
     whole = (known.total | (between & alone))[head_rows]
     heads = Heads.of(power, head_rows, answer.supplies.take(head_rows), whole)
@@ -181,7 +179,7 @@ def _by_phase(power: Floats, known: Known, between: Bools) -> Floats:
 def _allocated(
     balance: Balance, prior: Posterior, cells: Supplies, known: Known, voiceless: Bools, settings: Settings
 ) -> tuple[Allocation, Floats, Floats]:
-    """Also each channel's latest chance of each head and way; and the factor by which its other supplies' have grown."""
+    """Also each channel's latest chance of each head and way, and the factor on its chances of other supplies."""
     names, letters = cells.transformer[:: len(PHASES)], cells.phase.reshape(-1, len(PHASES))
     column = np.full(max(prior.transformer.max(), names.max()) + 2, -1)
     column[names] = np.arange(len(names))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voltprint.data.arrays import Floats, Ints, Texts
+from voltprint.data.arrays import TINY, Floats, Ints, Texts
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import best, firsts, highest, members, numbered, sums
 from voltprint.topology.changes import Breaks
@@ -255,3 +255,31 @@ def _with_lettering(moves: Moves, odds: Floats) -> tuple[Floats, Floats]:
     # A whole transformer that joins another is tried in every order, so it is weighed against every order here too.
     joins = (moves.blocks.share[moves.block] == 1) & ~whole & ~moves.exchange
     return np.where(joins, odds / ways[moves.source], odds), lettering / ways[:, None, None]
+
+
+def decide(found: Supplies, posterior: Posterior, known: Known, settings: Settings) -> Supplies:
+    """What the search found; but a field check stands, and so does a record that is about as likely."""
+    rows, blank = np.arange(len(found)), np.full(len(found), UNKNOWN)
+    own, booked = (posterior.of_supplies(Supplies(each, blank)) for each in (found.transformer, known.transformer))
+    # A generated name is of less use than a real one, so it must lead by more.
+    needed = settings.record_stands ** (1 + (found.transformer >= known.transformers))
+    stands = (known.transformer != UNKNOWN) & (known.verified | (booked > needed * own))
+    transformer = np.where(stands, known.transformer, found.transformer)
+    phases = posterior.given(transformer) + TINY * np.eye(len(PHASES))[found.phase]
+    phase = np.where(transformer == found.transformer, found.phase, phases.argmax(axis=1))
+    stands = known.verified | (phases[rows, known.phase] > settings.record_stands * phases[rows, phase])
+    return _whole_meters(transformer, np.where(stands & (known.phase != UNKNOWN), known.phase, phase), posterior, known)
+
+
+def _whole_meters(transformer: Ints, phase: Ints, posterior: Posterior, known: Known) -> Supplies:
+    """The same, but with each meter on one transformer and its channels on different phases."""
+    together, on_supply = numbered(known.meter, transformer), numbered(known.meter, transformer, phase)
+    split = np.bincount(together)[together] < np.bincount(known.meter)[known.meter]
+    for meter in np.unique(known.meter[split | (np.bincount(on_supply)[on_supply] > 1)]):
+        own = np.flatnonzero(known.meter == meter)[: len(PHASES)]
+        options, table = np.unique(transformer[own]), posterior.take(own)
+        log = np.log([table.given(np.full(len(own), option)) + 1e-9 for option in options])
+        joint = log[:, np.arange(len(own)), ORDERS[:, : len(own)]].sum(axis=2)
+        option, order = np.unravel_index(joint.argmax(), joint.shape)
+        transformer[own], phase[own] = options[option], ORDERS[order, : len(own)]
+    return Supplies(transformer, phase)

@@ -1,28 +1,26 @@
-"""The default method from end to end: count each kind of evidence, follow the moves, and weigh the answer."""
+"""The default method from end to end: count each kind of evidence in turn, and say how sure the answer is."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, Texts
 from voltprint.data.options import Progress, silent
 from voltprint.data.readings import Readings
 from voltprint.data.spelling import THREE_PHASE
 from voltprint.data.threads import on_one_thread
-from voltprint.model.supply import CONNECTIONS, ORDERS, PHASES, UNKNOWN, Supplies
+from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import commonest, numbered, totals
-from voltprint.topology.background import Background
 from voltprint.topology.by_energy import Flows, by_energy
-from voltprint.topology.confidence import Answer, Confidence, Posterior
-from voltprint.topology.episodes import Episodes, Move, follow
-from voltprint.topology.evidence.labelled import Labelled
+from voltprint.topology.by_voltage import Traces, by_voltage
+from voltprint.topology.confidence import Answer, Confidence, Posterior, decide
+from voltprint.topology.episodes import Move
 from voltprint.topology.evidence.place import distance_odds
 from voltprint.topology.known import Known
 from voltprint.topology.settings import SETTINGS, Settings
-from voltprint.topology.signals import ALL, Signals, prepare
-from voltprint.topology.systems import between_phases
+from voltprint.topology.signals import ALL
+from voltprint.topology.systems import Systems, has_both_systems
 from voltprint.topology.ties import Ties
 
 
@@ -35,33 +33,6 @@ class Sureness:
     both: Floats
     lettered: Bools
     """Whether anything names its transformer's phases. If not, a phase is right if it groups the right channels."""
-
-
-@dataclass(frozen=True)
-class Traces:
-    """What the voltages showed, with a row for each channel that has one."""
-
-    rows: Ints
-    """Those channels."""
-    signals: Signals
-    local: Floats
-    """The voltage with the background damped."""
-    drop: Floats | None
-    """The part of that which the channel's own load causes, if there are power readings."""
-    likeness: Floats
-    """The correlation with the likest other channel on the same supply."""
-    outdated: Bools
-    """Whether it has no field check that holds for its latest connection."""
-    silent: bool
-    """Whether the voltages say nothing, so that the answer rests on the records."""
-
-    def beside_common(self, channels: int) -> Floats:
-        """The voltages less the common mode, with zeros for the rest of so many `channels`."""
-        voltage, signals = np.zeros((channels, len(self.signals.times)), np.float32), self.signals
-        voltage[self.rows] = Background.of_common_mode(signals.common).damped(
-            signals.voltage - signals.common * signals.seen
-        )
-        return voltage
 
 
 @dataclass(frozen=True)
@@ -146,7 +117,7 @@ def infer(readings: Readings, known: Known, progress: Progress = silent, setting
     answer, traces = _by_records(known, voiceless, settings), None
     if (~voiceless & ~known.head).any() and len(np.unique(known.meter[~voiceless])) > 1:
         rows = np.flatnonzero(~voiceless)
-        heard, traces = _by_voltage(
+        heard, traces = by_voltage(
             readings.take(rows) if voiceless.any() else readings, known, rows, progress, settings
         )
         answer = answer.updated(rows, heard) if voiceless.any() else heard
@@ -154,26 +125,25 @@ def infer(readings: Readings, known: Known, progress: Progress = silent, setting
     else:
         voiceless[:] = True
 
-    def balanced(leader: Ints) -> tuple[Answer, Flows | None]:
-        if "energy" in settings.without:
-            return answer, None
-        return by_energy(readings, answer, known, voiceless, leader, settings)
-
-    final, flows = balanced(np.arange(known.transformers))
-    ties = Ties.find(answer.supplies, known, flows, settings)
-    if ties.groups and flows:
-        final, flows = balanced(ties.tied if voiceless[~known.head].any() else ties.parallel)
-    final = ties.applied(final, known)
+    final, flows = by_energy(readings, answer, known, voiceless, settings)
+    if (ties := Ties.find(answer, known, traces, flows, settings)).groups:
+        pooled = voiceless & ~known.head & bool(flows)
+        if pooled.any():
+            rows = np.flatnonzero(pooled)
+            together, flows = by_energy(readings, *ties.merged(answer, known), voiceless, settings)
+            final = replace(answer.updated(rows, together.take(rows)), moves=together.moves)
+        final = ties.applied(final, known, pooled)
     posterior = final.confidence.posterior
-    supplies = _decide(final.supplies, posterior, known, settings)
-    voltage = None if traces is None or (known.pair != 1).all() else traces.beside_common(len(supplies))
+    supplies, voltage, rows = decide(final.supplies, posterior, known, settings), None, np.zeros(len(voiceless), int)
+    if traces and has_both_systems(known):
+        voltage, rows[traces.rows] = np.pad(traces.less_common(traces.busbar), ((1, 0), (0, 0))), 1 + traces.cluster
     return Inference(
         supplies=supplies,
         known=known,
         confidence=final.confidence,
         disputed=known.verified & (posterior.of_supplies(known.recorded) < settings.disputed),
         moves=sorted(final.moves, key=lambda move: (move.row, move.at)),
-        between=between_phases(known, supplies, settings, voltage),
+        between=Systems.find(known, supplies, settings, voltage, rows).between,
         three_phase=np.where(known.head, known.total, final.three_phase),
         ties=ties,
         voiceless=voiceless,
@@ -193,77 +163,3 @@ def _by_records(known: Known, voiceless: Bools, settings: Settings) -> Answer:
     nameless = Supplies(np.full(len(voiceless), known.transformers), np.zeros(len(voiceless), int))
     posterior = posterior.or_else(nameless, TINY * (known.transformer == UNKNOWN))
     return Answer(posterior.likeliest(), Confidence.plain(posterior, "records"), [], 1.0 * (known.total & voiceless))
-
-
-def _by_voltage(
-    readings: Readings, known: Known, rows: Ints, progress: Progress, settings: Settings
-) -> tuple[Answer, Traces]:
-    """For these `rows` of what is `known`, which are those of the `readings`."""
-    progress("Comparing voltages", 0)
-    signals = prepare(readings, settings)
-    # Ties are broken by position, so positions are set by the readings and not by how the ids are spelt.
-    order = np.argsort(np.einsum("it,it->i", signals.voltage, signals.voltage), kind="stable")
-    ordered, names = known.take(rows[order]).in_order_of_mention()
-    episodes, solution, breaks = follow(signals.take(order).dithered(), ordered, settings, progress)
-    told, clusters = solution.known, solution.clusters
-    confidence = Confidence.of(Labelled(clusters.of, solution.supplies, True, told, settings), solution.model, breaks)
-    supplies = _decide(solution.found, confidence.posterior, told, settings)
-    progress("Comparing voltages", 1)
-
-    back = np.argsort(order)
-    moves = _moves(episodes, supplies, confidence.grouping, order, signals.times, settings)
-    answer = Answer(supplies.take(back), confidence.take(back), moves, np.zeros(len(rows)))
-    traces = Traces(
-        rows=rows,
-        signals=signals,
-        local=episodes.joined(clusters.residual, order),
-        drop=None if clusters.drop is None else episodes.joined(clusters.drop, order),
-        likeness=clusters.likeness(solution.supplies)[back],
-        outdated=~told.verified[back],
-        silent=solution.model.silent,
-    )
-    return answer.renumbered(
-        np.r_[names, np.arange(len(names), confidence.posterior.transformer.max() + 1), UNKNOWN]
-    ), traces
-
-
-def _decide(found: Supplies, posterior: Posterior, known: Known, settings: Settings) -> Supplies:
-    """What the search found; but a field check stands, and so does a record that is about as likely."""
-    rows, blank = np.arange(len(found)), np.full(len(found), UNKNOWN)
-    own, booked = (posterior.of_supplies(Supplies(each, blank)) for each in (found.transformer, known.transformer))
-    # A generated name is of less use than a real one, so it must lead by more.
-    needed = settings.record_stands ** (1 + (found.transformer >= known.transformers))
-    stands = (known.transformer != UNKNOWN) & (known.verified | (booked > needed * own))
-    transformer = np.where(stands, known.transformer, found.transformer)
-    phases = posterior.given(transformer) + TINY * np.eye(len(PHASES))[found.phase]
-    phase = np.where(transformer == found.transformer, found.phase, phases.argmax(axis=1))
-    stands = known.verified | (phases[rows, known.phase] > settings.record_stands * phases[rows, phase])
-    return _whole_meters(transformer, np.where(stands & (known.phase != UNKNOWN), known.phase, phase), posterior, known)
-
-
-def _whole_meters(transformer: Ints, phase: Ints, posterior: Posterior, known: Known) -> Supplies:
-    """The same, but with each meter on one transformer and its channels on different phases."""
-    together, on_supply = numbered(known.meter, transformer), numbered(known.meter, transformer, phase)
-    split = np.bincount(together)[together] < np.bincount(known.meter)[known.meter]
-    for meter in np.unique(known.meter[split | (np.bincount(on_supply)[on_supply] > 1)]):
-        own = np.flatnonzero(known.meter == meter)[: len(PHASES)]
-        options, table = np.unique(transformer[own]), posterior.take(own)
-        log = np.log([table.given(np.full(len(own), option)) + 1e-9 for option in options])
-        joint = log[:, np.arange(len(own)), ORDERS[:, : len(own)]].sum(axis=2)
-        option, order = np.unravel_index(joint.argmax(), joint.shape)
-        transformer[own], phase[own] = options[option], ORDERS[order, : len(own)]
-    return Supplies(transformer, phase)
-
-
-def _moves(
-    episodes: Episodes, found: Supplies, grouping: Posterior, row: Ints, times: pd.DatetimeIndex, settings: Settings
-) -> list[Move]:
-    """Successive episodes of a channel that are each unlikely to be on the other's supply."""
-    before, after = episodes.successive()
-    stayed = sum(grouping.take(one).of_supplies(found.take(other)) for one, other in ((before, after), (after, before)))
-    moved = (stayed < settings.stayed) & ~found.take(before).same_as(found.take(after))
-    supply = list(zip(found.transformer.tolist(), found.phase.tolist(), strict=True))
-    return [
-        Move(int(row[episodes.channel[late]]), times[episodes.start[late]], supply[early], supply[late])
-        for early, late in zip(before[moved], after[moved], strict=True)
-    ]

@@ -52,9 +52,11 @@ class Settings:
     other_phase: tuple[float, ...] = (0.2, 2, 6, 7, 7, 8, 12, 40, 8, 4, 3, 2, 1, 0.3, 0.03, 3e-3)
     """The same on two phases of one transformer, which a shared neutral opposes. Prior, from simulation."""
     shared_conductor: tuple[float, ...] = (1e-4, 1e-3, 0.01, 0.1, 0.5, 1, 3, 12, 8, 12, 16, 18, 16, 9, 3, 0.3)
-    """The same for two supplies with one phase in common, such as AB and A, or AB and BC. Prior, from simulation."""
-    third_phase: float = 1
-    """Log odds against AB for each standard error by which a channel follows C better than A or B. Trial."""
+    """The same for two supplies with one phase in common, such as AB and BC. Prior, from simulation."""
+    line_scatter: float = 0.25
+    """How far a pair's correlations with the phases are from their pattern, as a share of the largest. Trial."""
+    reverse_sequence: float = 0.02
+    """The chance that phase B leads A. Field: the letters are defined so that it lags."""
     across_phases: float = 6
     """Log odds that a strong positive link is within one phase, and not across two. Trial."""
     neighbours: float = 4
@@ -105,6 +107,10 @@ class Settings:
     """The chance that a cluster seems off when its transformer is on, or the reverse. Trial."""
 
     # Ties
+    tied: float = 0.2
+    """The partial correlation of two transformers' unbalance from which they may be tied. Field: 0.05 is usual."""
+    tie_stands_out: float = 1.6
+    """How many times that must exceed what either shares with any other. Trial."""
     parallel_heads: float = 0.95
     """The correlation of two heads' whitened power from which they are in parallel. Theory: one load, shared."""
     opposed_heads: float = 0.6
@@ -117,8 +123,6 @@ class Settings:
     """The chance that a transformer's rating, or its number of phases, is wrong on record. Field."""
     overload: float = 1.5
     """How many times its rating a transformer carries at the peak, at most. Field: cyclic loading allows about this."""
-    wrong_system: float = 0.04
-    """The chance that a record names one phase for a supply between two, or the reverse. Prior."""
     nearby: int = 16
     """How many transformers a wrong record chooses among. Field: it names a neighbour."""
     deserted: float = 0.2

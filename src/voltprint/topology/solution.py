@@ -42,11 +42,16 @@ class Model:
     @staticmethod
     def learn(labelled: Observed) -> "Model":
         """The score, with each term learnt from the present labels; and the moves that are worth trying under it."""
-        without = labelled.settings.without
+        without, known = labelled.settings.without, labelled.known
         impedance = None if "impedance" in without else SharedImpedance.learn(labelled)
         voltage = Voltage.learn(labelled, 1 - impedance.weight if impedance else 1)
         prior, heads, meters = Transformers.learn(labelled), Heads.learn(labelled), Meters.learn(labelled)
-        records, line = Records.learn(labelled, prior), LineToLine.learn(labelled, voltage.same)
+        # A record that names a pair says nothing of which phase a channel to neutral is on, nor the reverse.
+        fits = (known.pair == UNKNOWN) | (known.pair == labelled.between[labelled.cluster])
+        records = Records.learn(
+            replace(labelled, known=replace(known, phase=np.where(fits, known.phase, UNKNOWN))), prior
+        )
+        line = LineToLine.learn(labelled, voltage.same)
         place = None if "place" in without else Place.learn(labelled)
         stated = records.phases + heads.terminals + heads.checked_phases if heads else records.phases
         terms: dict[str, Term | None] = {
@@ -166,4 +171,5 @@ def _neighbourhood(labelled: Labelled, affinity: Floats, alike: Floats) -> Neigh
     ]
     chains = [connected_components(affinity > np.log(labelled.nearby) + odds)[1] for odds in settings.chain_odds]
     partitions = [*cables, *chains, *phases, recorded[0], known.meter[firsts(cluster)]]
+    partitions += [labelled.line_to_line.astype(int)] * bool(labelled.line_to_line.any())
     return Neighbourhood(partitions, affinity, np.stack(recorded, axis=1), known.transformers, labelled.nearby)

@@ -1,4 +1,4 @@
-"""Transformers that run in parallel, or whose LV networks are tied together. Both feed the same customers."""
+"""Transformers that run in parallel, or whose LV networks are tied together, so that both feed the same customers."""
 
 from dataclasses import dataclass, replace
 
@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from voltprint.data.arrays import Ints, unit
-from voltprint.model.supply import UNKNOWN, Supplies
-from voltprint.numerics.grouped import commonest, members, numbered, sums, totals
+from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
+from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.grouped import commonest, firsts, members, numbered, sums, totals
 from voltprint.topology.by_energy import Flows
+from voltprint.topology.by_voltage import Traces
 from voltprint.topology.confidence import Answer, Posterior
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
@@ -17,74 +18,126 @@ from voltprint.topology.settings import Settings
 
 @dataclass(frozen=True)
 class Ties:
-    """For each named transformer, the lowest number among those that it is joined with, itself included."""
-
-    parallel: Ints
-    """Of those whose heads show that they share all their load."""
-    tied: Ints
-    """Of those, and of any that only seem to be joined."""
+    leader: Ints
+    """For each named transformer, the lowest number among those that it is tied to, itself included."""
 
     @staticmethod
-    def find(found: Supplies, known: Known, flows: Flows | None, settings: Settings) -> "Ties":
-        """Three signs: heads with one load curve; heads that each lack what the other has too much of; and a
-        transformer whose customers, and head if it has one, all have the voltages of one other.
-        """
-        alike, opposed = _by_heads(flows, known.transformers, settings) if flows else (np.zeros((2, 0), int),) * 2
-        pairs = np.c_[alike, opposed, _absorbed(found, known, settings)]
-        return Ties(_lowest(alike, known.transformers), _lowest(pairs, known.transformers))
+    def find(answer: Answer, known: Known, traces: Traces | None, flows: Flows | None, settings: Settings) -> "Ties":
+        """From the heads' power, from the voltages, and from records that are all overruled the same way."""
+        pairs = [_absorbed(answer.supplies, known, settings)]
+        pairs += [_by_power(flows, settings)] if flows else []
+        pairs += [_by_unbalance(answer, known, traces, settings)] if traces else []
+        ends, count = np.hstack(pairs), known.transformers
+        ends = ends[:, ends.max(axis=0) < count]
+        group = connected_components(sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), (count, count)))[1]
+        return Ties(firsts(group)[group])
 
     @property
     def groups(self) -> list[Ints]:
-        return [np.flatnonzero(self.tied == first) for first in np.flatnonzero(np.bincount(self.tied) > 1)]
+        return [np.flatnonzero(self.leader == first) for first in np.flatnonzero(np.bincount(self.leader) > 1)]
 
-    def applied(self, answer: Answer, known: Known) -> Answer:
-        """No record is corrected within a tie. One that names a transformer in parallel with the right one is right."""
-        if not self.groups:
-            return answer
-        beyond = np.arange(known.transformers, answer.confidence.posterior.transformer.max() + 1)
-        parallel, tied = (np.r_[each, beyond, UNKNOWN] for each in (self.parallel, self.tied))
+    def merged(self, answer: Answer, known: Known) -> tuple[Answer, Known]:
+        """Both with each group of tied transformers as one."""
+        leader = self._of_any(answer)
+        return answer.renumbered(leader), replace(known, transformer=leader[known.transformer])
+
+    def _of_any(self, answer: Answer) -> Ints:
+        """``leader`` for every number in the answer, and last for ``UNKNOWN``."""
+        beyond = np.arange(len(self.leader), answer.confidence.posterior.transformer.max() + 1)
+        return np.r_[self.leader, beyond, UNKNOWN]
+
+    def applied(self, answer: Answer, known: Known, pooled: Bools) -> Answer:
+        """No record is corrected within a tie: it is as likely as what was found.
+
+        The `pooled` channels were placed against the tied heads together. Their record chooses among those, if it can.
+        """
+        leader = self._of_any(answer)
 
         def shared(posterior: Posterior) -> Posterior:
-            row, name = members(tied + 1, tied[posterior.transformer] + 1)
-            name, own = np.where(name == len(tied) - 1, UNKNOWN, name), posterior.transformer[row]
-            record = known.transformer[posterior.of[row]]
-            agrees, inside = parallel[record] == parallel[own], tied[record] == tied[own]
-            weight = np.where(agrees, name == record, ~inside | (name == record) | (name == own))
+            row, name = members(leader + 1, leader[posterior.transformer] + 1)
+            name, own = np.where(name == len(leader) - 1, UNKNOWN, name), posterior.transformer[row]
+            record, pool = known.transformer[posterior.of[row]], pooled[posterior.of[row]]
+            weight = np.where(
+                leader[record] == leader[own], (name == record) | (name == own) & ~pool, (name == own) | pool
+            )
             weight = weight / np.bincount(row, weight)[row]
             return Posterior.from_odds(posterior.of[row], name, posterior.phases[row] * weight[:, None])
 
-        found, confidence = answer.supplies, answer.confidence
-        transformer = np.where(tied[found.transformer] == tied[known.transformer], known.transformer, found.transformer)
+        found, sure = answer.supplies, answer.confidence
+        within = leader[found.transformer] == leader[known.transformer]
         return replace(
             answer,
-            supplies=replace(found, transformer=transformer),
-            confidence=replace(
-                confidence, posterior=shared(confidence.posterior), grouping=shared(confidence.grouping)
-            ),
-            moves=[
-                move
-                for move in answer.moves
-                if move.before[0] == move.after[0] or tied[move.before[0]] != tied[move.after[0]]
-            ],
+            supplies=replace(found, transformer=np.where(within, known.transformer, found.transformer)),
+            confidence=replace(sure, posterior=shared(sure.posterior), grouping=shared(sure.grouping)),
+            moves=[m for m in answer.moves if m.before[0] == m.after[0] or leader[m.before[0]] != leader[m.after[0]]],
         )
 
 
-def _by_heads(flows: Flows, named: int, settings: Settings) -> tuple[Ints, Ints]:
-    """Pairs of transformers whose heads are alike, and pairs whose unexplained power is large and opposite."""
+def _by_power(flows: Flows, settings: Settings) -> Ints:
+    """Pairs of transformers whose heads share one load curve, or each lack what the other has too much of."""
     names, head = np.unique(flows.heads.transformer, return_inverse=True)
     found = flows.allocation
     whole, rest = sums(head, found.balance.head.reshape(found.rest.shape)), sums(head, found.rest)
     # A transfer also leaves opposite remainders, but only in the span that holds it.
     spans = [rest[:, span] for span in found.balance.spans]
     flow = np.median([-part @ part.T / part.shape[1] for part in spans], axis=0)
-    alike, opposed = unit(whole) @ unit(whole).T, np.median([-unit(part) @ unit(part).T for part in spans], axis=0)
-    size = np.mean(whole**2, axis=1)
-    large = flow > settings.tie_flow * np.minimum(size[:, None], size)
-    usable = np.triu(np.outer(names < named, names < named), 1)
-    return (
-        names[np.array(np.nonzero(usable & (alike > settings.parallel_heads)))],
-        names[np.array(np.nonzero(usable & large & (opposed > settings.opposed_heads)))],
+    opposed, size = np.median([-unit(part) @ unit(part).T for part in spans], axis=0), np.mean(whole**2, axis=1)
+    tied = (opposed > settings.opposed_heads) & (flow > settings.tie_flow * np.minimum(size[:, None], size))
+    return names[np.argwhere(np.triu(tied | (unit(whole) @ unit(whole).T > settings.parallel_heads), 1)).T]
+
+
+def _by_unbalance(answer: Answer, known: Known, traces: Traces, settings: Settings) -> Ints:
+    """Pairs of transformers whose phases differ alike, far beyond what either shares with any other.
+
+    The differences between the phases are local, but for an MV part that the other transformers show too. A cable whose
+    records are overruled is tested in the same way against the transformer that they name.
+    """
+    stayed = ~np.isin(traces.rows, [move.row for move in answer.moves]) & ~known.line_to_line[traces.rows]
+    found, told = answer.supplies.take(traces.rows[stayed]), known.take(traces.rows[stayed])
+    whole = np.bincount(found.transformer[firsts(found.numbered())]) > 1
+    if whole.sum() < 2:
+        return np.zeros((2, 0), int)
+    names, busbar, cluster = np.flatnonzero(whole), traces.less_common(traces.busbar), traces.cluster[stayed]
+    quiet = (np.sum(busbar**2, axis=1, dtype=float) + TINY) ** -2 / np.sqrt(
+        np.bincount(traces.cluster, minlength=len(busbar)) + TINY
     )
+    # All the single-phase transformers together make one more.
+    group = np.where(whole, np.cumsum(whole) - 1, len(names))[found.transformer]
+    series = _unbalance(busbar[cluster], group, found.phase, np.where(group < len(names), quiet[cluster], 1))
+    alike, error = _partial_correlations(series), (2 * busbar.shape[1]) ** -0.5
+    second = np.sort(alike, axis=1)[:, -2] if len(alike) > 2 else np.full(len(alike), 0.3)
+    least = np.maximum(settings.tie_stands_out * np.maximum(second[:, None], second), max(settings.tied, 7 * error))
+    pairs = np.argwhere(np.triu(alike > least)[: len(names), : len(names)]).tolist()
+
+    booked = np.where(np.isin(told.transformer, names), np.searchsorted(names, told.transformer), group)
+    cable = numbered(booked, group)
+    crowd = (np.bincount(cable, told.share_of_meter)[cable] > settings.crowd) & (booked != group) & (group < len(names))
+    for number in np.unique(cable[crowd]):
+        rows = np.flatnonzero(cable == number)
+        voltage = traces.less_common(traces.signals.voltage[np.flatnonzero(stayed)[rows]])
+        own, tried = (group[rows[0]], booked[rows[0]]), series.copy()
+        tried[own[0]] = _unbalance(voltage, np.zeros(len(rows), int), found.phase[rows], np.ones(len(rows)))
+        alike = _partial_correlations(tried)[own[0]]
+        rival = np.delete(alike, own[1]).max() if len(alike) > 2 else 0.15
+        pairs += [[*own]] * bool(alike[own[1]] > max(settings.tie_stands_out * rival, settings.tied / 2, 4.5 * error))
+    return names[np.array(pairs, int).reshape(-1, 2).T]
+
+
+def _unbalance(voltage: Floats, group: Ints, phase: Ints, weight: Floats) -> Floats:
+    """For each group of channels, its phases' weighted means less the mean of those, end to end and of length one."""
+    cell = len(PHASES) * group + phase
+    means = np.zeros((len(PHASES) * (group.max() + 1), voltage.shape[1]), np.float32)
+    means[: cell.max() + 1] = sums(cell, voltage, weight / np.bincount(cell, weight)[cell])
+    means = means.reshape(group.max() + 1, len(PHASES), -1)
+    present = means.any(axis=2, keepdims=True)
+    means -= present * means.sum(axis=1, keepdims=True) / np.maximum(present.sum(axis=1, keepdims=True), 1)
+    return unit(means.reshape(len(means), -1))
+
+
+def _partial_correlations(series: Floats) -> Floats:
+    """Between each two rows of length one, given all the others; -1 on the diagonal."""
+    precision = np.linalg.inv(series @ series.T + 0.05 * np.eye(len(series)))
+    return -precision / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
 
 
 def _absorbed(found: Supplies, known: Known, settings: Settings) -> Ints:
@@ -101,8 +154,3 @@ def _absorbed(found: Supplies, known: Known, settings: Settings) -> Ints:
     own = totals(went, weight * (went == booked), len(kept))
     tied = lost & (taker != names) & (kept[names] < 0.3 * meters) & (own[taker] > 0)
     return np.stack([names[tied], taker[tied]])
-
-
-def _lowest(pairs: Ints, count: int) -> Ints:
-    group = connected_components(sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), (count, count)))[1]
-    return np.unique(group, return_index=True)[1][group]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Ints
+from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.grouped import firsts, numbered
 from voltprint.topology.background import Background
@@ -14,7 +14,7 @@ from voltprint.topology.known import Known
 from voltprint.topology.score import Trials
 from voltprint.topology.settings import Settings
 from voltprint.topology.signals import Signals
-from voltprint.topology.systems import between_phases
+from voltprint.topology.systems import Systems
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,6 @@ class Labelled:
         """The clusters that read between two phases, where others read to neutral."""
         return self.known.line_to_line[firsts(self.cluster)]
 
-    @cached_property
-    def between(self) -> Bools:
-        """The clusters that are between two phases, for that reason or because their transformer's customers are."""
-        chance = between_phases(self.known, self.supplies.take(self.cluster), self.settings)
-        return self.line_to_line | (chance[self.supplies.transformer] > 0.5)
-
 
 @dataclass(frozen=True)
 class Observed(Labelled):
@@ -86,3 +80,17 @@ class Observed(Labelled):
     def sample(self) -> slice:
         """Enough of the clusters to learn from their pairs what chance looks like."""
         return slice(None, None, len(self.clusters) // 300 + 1)
+
+    @cached_property
+    def busbar(self) -> Floats:
+        """The clusters' busbar voltages less the common mode."""
+        return Background.of_common_mode(self.signals.common).damped(self.clusters.busbar)
+
+    @cached_property
+    def systems(self) -> Systems:
+        return Systems.find(self.known, self.supplies.take(self.cluster), self.settings, self.busbar, self.cluster)
+
+    @cached_property
+    def between(self) -> Bools:
+        """The clusters that are between two phases, by their own voltage or as their transformer's customers are."""
+        return self.line_to_line | (self.systems.between[self.supplies.transformer] > 0.5)

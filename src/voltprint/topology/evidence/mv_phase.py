@@ -11,7 +11,6 @@ from voltprint.data.arrays import TINY, Floats, Ints, unit
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN
 from voltprint.numerics.correlation import cut_into
 from voltprint.numerics.grouped import members
-from voltprint.topology.background import Background
 from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.evidence.transformers import Transformers
 from voltprint.topology.score import Trials
@@ -46,14 +45,16 @@ class MvPhase:
         if (labelled.known.phase == UNKNOWN).all():
             return None
         settings, supplies, stated = labelled.settings, labelled.supplies, softmax(stated, axis=1)
-        busbar = Background.of_common_mode(labelled.signals.common).damped(labelled.clusters.busbar)
         taught = np.eye(len(PHASES))[supplies.phase] if labelled.searched else stated
-        votes, misleading = np.zeros_like(stated), settings.mv_misleading * (1.05 - prior.single_phase)
-        # The three pairs of phases are three other groups than the three phases.
-        for kind in np.unique(labelled.between):
-            rows = np.flatnonzero(labelled.between == kind)
-            predicted, grouped = _predict(busbar[rows], supplies.transformer[rows], taught[rows], settings)
-            votes[rows] = _votes(predicted, grouped, stated[rows], misleading, prior.single_phase, settings)
+        # Pairs of phases are three other groups than the phases. Poles of the rarer kind have only their signature.
+        between, misleading = labelled.between, settings.mv_misleading * (1.05 - prior.single_phase)
+        signature = labelled.systems.signature.reshape(-1, 2, len(PHASES))[supplies.transformer, between.astype(int)]
+        votes, rows = (
+            signature - signature.max(axis=1, keepdims=True),
+            np.flatnonzero(between == (between.mean() > 0.5)),
+        )
+        predicted, grouped = _predict(labelled.busbar[rows], supplies.transformer[rows], taught[rows], settings)
+        votes[rows] = _votes(predicted, grouped, stated[rows], misleading, prior.single_phase, settings)
         unlike = settings.mv_lettering + settings.lettering_among_poles * prior.single_phase**2
         return MvPhase(votes, unlike) if votes.any() else None
 

@@ -10,8 +10,8 @@ from voltprint.data.arrays import Bools, Floats, Ints, median, unit
 from voltprint.data.pictures import Picture, packed
 from voltprint.data.readings import Readings
 from voltprint.model.supply import CONNECTIONS, UNKNOWN
+from voltprint.topology.by_voltage import Traces
 from voltprint.topology.findings import Findings
-from voltprint.topology.inference import Traces
 from voltprint.topology.settings import SETTINGS
 
 READINGS = 96
