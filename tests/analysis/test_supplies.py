@@ -88,6 +88,12 @@ def test_opendss_gives_the_voltages_that_the_meters_read_at_the_peak(supply):
     assert ("windings=3" in voltprint.export(result, "opendss").text) == (supply == "split phase")
 
 
+def test_pairs_lettered_the_other_way_round_with_no_three_phase_meter():
+    town = simulate_town(replace(SUPPLIES["three-wire"], three_phase_share=0, head_share=0, **RIGHT_RECORDS), 1)
+    result = voltprint.reconstruct(town.readings, town.records.replace({"phase": {"AB": "CA", "CA": "AB"}}))
+    assert {network.circuit.rotation for network in result.model.networks} == {-1}
+
+
 def test_pairs_move_to_pairs_and_the_plan_keeps_its_promise():
     town, result = solved(SUPPLIES["three-wire"])
     moves = dict(zip(result.rephasing.meter, result.rephasing.phase_after, strict=True))

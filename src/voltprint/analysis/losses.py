@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints, mean_or_zero
 from voltprint.data.circuit import Area, Circuit
 from voltprint.parameters.lv.demand import Demand
+from voltprint.parameters.lv.fit import Fitted
 from voltprint.parameters.lv.flow import losses_w, solve
 
 GAIN_ERROR = 0.007
@@ -16,6 +18,8 @@ GAP_ERROR = 0.5
 """Standard deviations: of a meter's energy, of the losses, and of the energy in a meter's gaps."""
 UNHEARD_ERROR = 0.3
 """The further error in fitted losses, for each unit of the share of channels that have no voltage."""
+TRUNK_ERROR = 0.5
+"""And where no head reads the voltage, for the cable above the first junction that all meters share."""
 DROP_ERROR = (0.2, 0.6)
 """Of losses from voltage drops: the method's own, and that of letting one channel stand for all the others."""
 FEWEST_DROPS, FEWEST_READINGS = 3, 24
@@ -35,9 +39,10 @@ class Losses:
     basis: str = ""
 
 
-def fitted_losses(area: Area, circuit: Circuit, source_v: Floats, power_va: Floats) -> Losses:
-    watts = mean_losses_w(circuit, area.drawn, source_v, power_va)
-    return Losses(watts, watts * np.hypot(LOSS_ERROR, UNHEARD_ERROR * np.mean(~area.heard)), "cables")
+def fitted_losses(area: Area, load: Demand, fitted: Fitted) -> Losses:
+    watts = mean_losses_w(fitted.circuit, area.drawn, fitted.source_v, load.power_va)
+    errors = LOSS_ERROR, UNHEARD_ERROR * np.mean(~area.heard), TRUNK_ERROR * (not load.headed[area.phase].any())
+    return Losses(watts, watts * hypot(*errors), "cables")
 
 
 def estimated_losses(area: Area, load: Demand) -> Losses:
@@ -52,7 +57,7 @@ def estimated_losses(area: Area, load: Demand) -> Losses:
         return typical
     lost = sum(_lost_w(area, load, row) for row in rows.tolist())
     watts = float(lost * gross.sum() / (gross[rows].sum() + TINY))
-    error = watts * np.hypot(DROP_ERROR[0], DROP_ERROR[1] * np.sqrt(1 / len(rows) - 1 / len(gross)))
+    error = watts * hypot(DROP_ERROR[0], DROP_ERROR[1] * np.sqrt(1 / len(rows) - 1 / len(gross)))
     return Losses(watts, error, "voltage drops") if watts > 0 else typical
 
 

@@ -83,7 +83,7 @@ def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, tied: bool, h
     notes = ["Without reactive power, X is unknown and R may be too high."] * (not load.reactive)
     notes += ["Load that no meter shows has widened the intervals."] * (hidden > SOME_HIDDEN and load.reactive)
     cables = Cables(load, fitted, found)
-    losses = fitted_losses(area, fitted.circuit, fitted.source_v, load.power_va)
+    losses = fitted_losses(area, load, fitted)
     return Study(rows, area, load, _by_size(feeders(fitted.circuit)), cables, losses, " ".join(notes))
 
 

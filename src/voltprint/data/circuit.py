@@ -51,7 +51,7 @@ class Area:
     @cached_property
     def heard(self) -> Bools:
         """Which channels have a voltage."""
-        return ~np.isnan(self.voltage_v).all(axis=1)
+        return np.count_nonzero(~np.isnan(self.voltage_v), axis=1) > 0
 
     @cached_property
     def single_phase(self) -> bool:

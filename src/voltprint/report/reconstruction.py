@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from voltprint.data.spelling import THREE_PHASE
 from voltprint.report.columns import by_column
 from voltprint.report.identification import IdentificationView, contents
 from voltprint.report.pages import render, title_of
@@ -20,6 +21,7 @@ def report(view: IdentificationView) -> str:
     in_order = sizes.reindex(losses.transformer[losses.transformer.isin(listed)]).dropna()
     drawn = in_order.index[in_order.cumsum() <= MOST_SEGMENTS]
     single_phase = tables["assignments"].drop_duplicates("meter", keep=False).set_index("meter").phase
+    single_phase = single_phase[single_phase != THREE_PHASE]
     segments = _of(tables["segments"], drawn).drop(columns=["x_ohm", "tied_with"])
     shown = {name: _of(tables[name], listed) for name in ("losses", "loading", "rephasing")}
     return render(

@@ -14,7 +14,7 @@ from voltprint.parameters.lv.demand import Demand
 from voltprint.parameters.lv.flow import Flow, felt, solve
 from voltprint.parameters.lv.junctions import with_meters_moved, with_missed_junctions, without
 from voltprint.parameters.lv.source import completed
-from voltprint.parameters.lv.tree import first_circuit
+from voltprint.parameters.lv.tree import first_circuits
 
 REAL = 3.5
 """Standard errors above zero that a segment between two junctions must be."""
@@ -39,8 +39,12 @@ class Fitted:
 
 
 def fit(area: Area, load: Demand) -> Fitted:
-    circuit, source_v = first_circuit(area, load), load.source_v
-    telling = area.heard & ~load.following[area.phase]
+    fits = [_refined(area, load, circuit) for circuit in first_circuits(area, load)]
+    return min(fits, key=lambda one: np.log(mean_or_zero(np.diff(one.residual_v) ** 2, 1) + FLOOR_V**2).sum())
+
+
+def _refined(area: Area, load: Demand, circuit: Circuit) -> Fitted:
+    source_v, telling = load.source_v, area.heard & ~load.following[area.phase]
     # Where no voltage shows the neutral, an even share makes a segment's loop that of two phases.
     share_spread = 1e-6 if PAIRED[area.phase[telling]].all() else NEUTRAL[1]
     for turn in range(4):

@@ -14,7 +14,7 @@ UNMODELLED = np.array([[0.008], [0.03]])
 """Relative error in R and X from the meters' gains, and from load that varies within an interval."""
 HIDDEN = np.array([[0.06], [0.3]])
 """And the further error for each unit of `hidden_share`."""
-UNHEARD = 0.04
+UNHEARD = np.array([[0.05], [0.45]])
 """And for each unit of the share of channels with no voltage, whose places in the tree are less sure."""
 WINDING_OHM = 0.003
 """And where a connection's source only follows from the others', for the part of the transformer that it alone sees."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from voltprint.data.arrays import TINY, Floats, Ints, mean_or_zero
-from voltprint.data.circuit import Area, Circuit, phasors
+from voltprint.data.circuit import PAIRED, Area, Circuit, phasors
 from voltprint.parameters.lv.demand import Demand, surplus_va
 from voltprint.parameters.lv.flow import coupling, directions
 
@@ -11,15 +11,26 @@ USUAL_X = 0.3
 """X over R for a first look."""
 PRIOR_OHM = 0.1
 """The spread of shared resistances, which steadies the regression where a home's load hardly varies."""
+OPEN = 1.04
+"""The ratio of the two rotations' misfits within which only a full fit can choose between them."""
 CHANCE = 30
 """A sum of squared standard errors that keeps a few homes' noise from settling which way the phases turn."""
 
 
-def first_circuit(area: Area, load: Demand) -> Circuit:
-    """A tree in which every junction has two branches, with rough impedances."""
-    looks = {rotation: _shared(area, load, rotation) for rotation in (1, -1)}
-    rotation = min(looks, key=lambda rotation: looks[rotation][2] * (1 if rotation == 1 else 1.02))
-    parent, depth, end = _join(*looks[rotation][:2])
+def first_circuits(area: Area, load: Demand) -> list[Circuit]:
+    """A tree with rough impedances for the likelier way that the phases turn, and for the other if that is open.
+
+    It is left open only on a three-wire network, where the first look is least sure.
+    """
+    looks = {rotation: _shared(area, load, rotation) for rotation in ((1,) if area.single_phase else (1, -1))}
+    misfit = {rotation: look[2] * (1 if rotation == 1 else 1.02) for rotation, look in looks.items()}
+    within = min(misfit.values()) * (OPEN if PAIRED[area.phase].all() else 1)
+    return [_circuit(area, load, turn, *looks[turn][:2]) for turn in looks if misfit[turn] <= within]
+
+
+def _circuit(area: Area, load: Demand, rotation: int, shared: Floats, weight: Floats) -> Circuit:
+    """Every junction has two branches."""
+    parent, depth, end = _join(shared, weight)
     r = np.maximum(depth - np.append(depth, 0)[parent], 0)
     loop_ohm = np.stack([r, USUAL_X * r * load.reactive])
     return Circuit(parent, loop_ohm, np.full(2, 0.5), rotation, end[area.home], area.split_phase)
