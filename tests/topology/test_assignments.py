@@ -6,7 +6,8 @@ from voltprint import InputError
 from voltprint.data.readings import Readings
 from voltprint.data.roster import roster
 from voltprint.io.records import read_records
-from voltprint.topology.assignments import Names, answers, assignments, known_from, published
+from voltprint.topology.assignments import Names, answers, assignments, published
+from voltprint.topology.from_records import known_from
 from voltprint.topology.inference import Sureness
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,7 +34,9 @@ def reconstruct(
     from voltprint.results.reconstruction import FILES
 
     check_folder(out, FILES, filter(None, [*readings, meters, transformer_records]))  # before the long work
-    options = reading.keywords(timezone, start, end, columns, date_order) | {"transformer_records": transformer_records}
+    options: dict[str, Any] = reading.keywords(timezone, start, end, columns, date_order) | {
+        "transformer_records": transformer_records
+    }
     run_and_save(
         partial(voltprint.reconstruct, readings, meters, scheduler=scheduler, **options), out, summarise_cables
     )

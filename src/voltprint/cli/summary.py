@@ -27,7 +27,10 @@ def summarise(result: Identification, folder: Path, more: Sequence[str] = ()) ->
     for status, count in result.counts.items():
         typer.echo(f"{count:>9,} {status:<10} {STATUSES[status]}")
     faults = result.quality.fault
+    feeders = result.transformers.transformer[result.transformers.status == "corrected"]
     found = [
+        f"{counted(len(feeders), 'transformer')} on another MV feeder: {examples(feeders)} (transformers.csv)."
+        * bool(len(feeders)),
         f"{counted(result.changes.meter.nunique(), 'meter')} moved (changes.csv)." * bool(len(result.changes)),
         f"{counted(len(faults), 'fault')} in the readings: {examples(faults.value_counts().index)} (quality.csv)."
         * bool(len(faults)),

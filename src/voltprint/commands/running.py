@@ -15,6 +15,7 @@ from voltprint.commands.intake import Intake, Sources
 from voltprint.commands.solving import Job, solve
 from voltprint.data.outcome import Outcome
 from voltprint.data.records import Records
+from voltprint.data.spelling import PAIRS
 from voltprint.fleet import splitting
 from voltprint.io.locations import read_locations
 from voltprint.io.sources import Source, label, size_on_disk
@@ -67,6 +68,7 @@ def run(
         "run": details,
         "input_files": intake.files,
         "phases": tuple(map(spelling.phase, PHASES)),
+        "pairs": tuple(map(spelling.phase, PAIRS)),
     }
 
 

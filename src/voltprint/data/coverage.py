@@ -12,7 +12,7 @@ NO_OVERLAP = "Its readings do not overlap in time with any other meter's, so its
 
 def why_unusable(readings: Readings, head: Bools, name: str) -> Texts:
     """For each channel, a sentence on why it cannot be used, or a blank. Refuses readings that allow no comparison."""
-    voiceless = np.isnan(readings.voltage).all(axis=1)
+    voiceless = tally(~np.isnan(readings.voltage), 1) == 0
     if readings.p_kw is None or not voiceless.any():
         return _why_no_voltage(readings, head, name)
     read = tally(~np.isnan(readings.p_kw), 1) >= FEWEST_READINGS

@@ -57,7 +57,8 @@ def to_grid(samples: Samples, notes: list[str], faults: list[Fault] | None = Non
     if (late := np.abs(position - (slots - first)) > ON_TIME).any():
         _resample(samples, matrix, position, used, used & late[samples.instant_of], step, notes, faults)
     faults += missing_hours(times, np.bincount((slots - first)[kept], counts[kept]).astype(int))
-    return Readings(times, samples.meter, samples.channel, **dict(zip(samples.values, matrix, strict=True)))
+    layers = dict(zip(samples.values, matrix, strict=True))
+    return Readings(times, samples.meter, samples.channel, layers["voltage"], layers.get("p_kw"), layers.get("q_kvar"))
 
 
 def _leave_out_strays(

@@ -24,7 +24,7 @@ class Supplies:
     transformer: Ints
     """Recorded transformers are numbered from 0. A higher number is a transformer that no record names."""
     phase: Ints
-    """An index into ``PHASES``. A supply between two phases is the phase that it lacks, so relettering treats both alike."""
+    """An index into ``PHASES``. A pair of phases has that of the phase it lacks, so both are relettered alike."""
 
     def __len__(self) -> int:
         return len(self.phase)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from voltprint.data.pictures import MOST_BYTES
-from voltprint.data.spelling import THREE_PHASE, UNNAMED_PHASE
+from voltprint.data.spelling import UNNAMED_PHASE
 from voltprint.data.statuses import STATUSES, count_statuses
 from voltprint.report.columns import by_column
 from voltprint.report.pages import render
@@ -19,6 +19,7 @@ MOST_ROWS = 60_000
 MOST_TRANSFORMERS = 2000
 """In the page, those with most corrected and uncertain channels first."""
 MOST_MOVES = 5000
+FEEDER_COLUMNS = ["transformer", "status", "recorded_mv_feeder", "mv_feeder", "confidence", "evidence"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class IdentificationView:
     notes: list[str]
     run: dict[str, Any]
     phases: tuple[str, ...]
+    """The user's word for each of the ``CONNECTIONS``."""
 
 
 def report(view: IdentificationView) -> str:
@@ -41,6 +43,7 @@ def contents(view: IdentificationView) -> dict[str, Any]:
     """What the page's template shows."""
     assignments, quality, changes = (view.tables[name] for name in ("assignments", "quality", "changes"))
     rows, tallies = _by_urgency(assignments).head(MOST_ROWS), _by_transformer(assignments, view.phases)
+    units, found = view.tables["transformers"], set(assignments.phase) - {""}
     left_out = view.pictures.kind[view.pictures.drawing == ""]
     return {
         "counts": count_statuses(assignments),
@@ -49,7 +52,11 @@ def contents(view: IdentificationView) -> dict[str, Any]:
         "transformer_count": len(tallies),
         "transformers": list(tallies.head(MOST_TRANSFORMERS).itertuples(name=None)),
         "phases": view.phases,
-        "phases_found": [*view.phases, *sorted(set(assignments.phase) - {"", *view.phases})],
+        "in_use": [k for k in range(len(view.phases)) if tallies[k].any()],
+        "phases_found": [*(own for own in view.phases if own in found), *sorted(found - {*view.phases})],
+        "transferred": int(units.status.isin(["corrected", "filled"]).sum()),
+        "feeders": _by_urgency(units[units.status != "unknown"])[FEEDER_COLUMNS],
+        "ties": units.loc[units.tied_with != "", ["transformer", "tied_with", "customers"]],
         "rows": by_column(rows),
         "row_count": len(rows),
         "moves": by_column(changes.tail(MOST_MOVES).astype({"changed_at": str})),
@@ -82,10 +89,11 @@ def _by_urgency(assignments: pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_transformer(assignments: pd.DataFrame, phases: tuple[str, ...]) -> pd.DataFrame:
-    """Each one's channels on the three phases, then its corrected and its uncertain ones, which set the order."""
+    """Each one's channels on each phase and pair, and in all; then its corrected and uncertain ones, for the order."""
     placed = assignments[assignments.transformer != ""]
     marks = [
-        *(placed.phase.isin([own, UNNAMED_PHASE + plain]) for own, plain in zip(phases, THREE_PHASE, strict=True)),
+        *(placed.phase.isin([own, UNNAMED_PHASE + own]) for own in phases),
+        placed.transformer != "",
         *(placed.status == own for own in MOST_URGENT_FIRST[:2]),
     ]
     tallies = pd.DataFrame(dict(enumerate(marks))).groupby(placed.transformer).sum()

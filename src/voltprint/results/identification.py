@@ -1,13 +1,14 @@
 """The result of ``identify``."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from voltprint.data.pictures import picture_table
+from voltprint.data.spelling import PAIRS
 from voltprint.data.statuses import count_statuses
 from voltprint.io.csv import to_csv
 from voltprint.io.folder import write_folder
@@ -46,10 +47,13 @@ class Identification:
     """The three phases as the records write them."""
     locations: pd.DataFrame | None = None
     """``meter`` with ``longitude`` and ``latitude``, or with ``x`` and ``y``, where the records give them."""
-    transformers: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """One row for each transformer: its MV feeder, customers, phases and loading."""
     pictures: pd.DataFrame = field(default_factory=picture_table)
     """What the report draws beyond the tables. Its form may change in any version."""
+    _: KW_ONLY
+    transformers: pd.DataFrame
+    """One row for each transformer: its MV feeder, customers, phases and loading."""
+    pairs: tuple[str, ...] = PAIRS
+    """BC, CA and AB as the records write them."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -74,7 +78,9 @@ class Identification:
             write_folder(Path(folder), files, run, self.input_files)
 
     def _view(self) -> IdentificationView:
-        return IdentificationView(self.tables, self.pictures, self.locations, self.notes, self.run, self.phases)
+        return IdentificationView(
+            self.tables, self.pictures, self.locations, self.notes, self.run, (*self.phases, *self.pairs)
+        )
 
     def _other_files(self) -> dict[str, str | bytes]:
         return {REPORT: report(self._view())}

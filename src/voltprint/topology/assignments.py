@@ -1,19 +1,15 @@
-"""Between the roster of channels and a method: what the method is told, and what its answer means for the records."""
+"""What a method's answer means for the records."""
 
 from collections.abc import Collection
 from itertools import count
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from voltprint.data.arrays import Floats, Ints, Texts
-from voltprint.data.readings import CHANNELS, LINE_CHANNELS, Readings
-from voltprint.data.records import Records
+from voltprint.data.arrays import Ints, Texts
 from voltprint.data.spelling import THREE_PHASE, UNNAMED_PHASE
-from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN
+from voltprint.model.supply import CONNECTIONS
 from voltprint.topology.inference import Sureness
-from voltprint.topology.known import Known, Sites
 
 SURE = 0.95
 """The confidence from which a record is confirmed or filled in."""
@@ -21,61 +17,6 @@ SURE_TO_CORRECT = 0.98
 """The confidence from which a record can be changed without a visit."""
 WORKING = ["lettered", "transformer_sure", "phase_sure"]
 """Columns that later steps need and the user does not see."""
-
-
-def known_from(usable: pd.DataFrame, readings: Readings, records: Records) -> tuple[Known, list[str]]:
-    """What the roster and the records say of the usable channels, whose `readings` these are; and the transformers' names.
-
-    Those are the ones that a channel's record names, and any others that stand nearest to a meter.
-    """
-    position = records.places.reindex(usable.meter)[["x", "y"]].to_numpy(float)
-    names = sorted(set(usable.transformer) - {""} | _nearest(records.transformers, position))
-    plates = records.transformers.reindex(names)
-    transformer, head = pd.Index(names, dtype=str).get_indexer(usable.transformer), (usable.role == "head").to_numpy()
-    line = np.zeros(len(usable), bool) if readings.line_to_line is None else readings.line_to_line
-    # A single-phase transformer's phase is that of its customers, where their own records name none.
-    of_transformer = np.append(pd.Index(CONNECTIONS).get_indexer(plates.phases), UNKNOWN)[transformer]
-    stated = pd.Index(CONNECTIONS).get_indexer(usable.own_phase)
-    stated = np.where((usable.phase == "") & (usable.channel == ""), of_transformer, stated)
-    pair = np.where(stated == UNKNOWN, UNKNOWN, stated >= len(PHASES))
-    terminal = pd.Index([*CHANNELS[1:], *LINE_CHANNELS]).get_indexer(usable.channel)
-    by_name = terminal >= len(PHASES)
-    # L1 on a meter that reads between phases stands for L1-L2, which is the pair that lacks C.
-    own = np.bincount(transformer + 1, (pair == 1) & ~head & ~line) > np.bincount(transformer + 1, (pair == 0) & ~head)
-    turned = (terminal != UNKNOWN) & (by_name | line | own[transformer + 1])
-    terminal = np.where(turned, (terminal + 2) % len(PHASES), terminal)
-    phase = np.where(stated == UNKNOWN, UNKNOWN, stated % len(PHASES))
-    by_terminal = head & (usable.channel != "").to_numpy() & ~usable.by_channel.to_numpy()
-    phase = np.where(turned & (pair == 0), np.where(by_terminal, terminal, UNKNOWN), phase)
-    phase[line & (pair == 0) & ~turned] = UNKNOWN
-    known = Known(
-        meter=pd.factorize(usable.meter)[0],
-        head=head,
-        transformer=transformer,
-        phase=phase,
-        transformers=len(names),
-        verified=((usable.verified != "") & (usable.role == "customer") & (usable.transformer != "")).to_numpy(),
-        terminal=terminal,
-        checked_on=pd.to_datetime(usable.verified, format="%Y-%m-%d", errors="coerce").to_numpy(),
-        pair=np.where(by_name, 1, np.where(by_terminal & (terminal != UNKNOWN), UNKNOWN, pair)),
-        line_to_line=line,
-        total=((usable.channel == "") & ((usable.phase == THREE_PHASE) | head & (stated == UNKNOWN))).to_numpy(),
-        position=position,
-        sites=Sites(
-            plates[["x", "y"]].to_numpy(float),
-            plates.kva.to_numpy(float),
-            np.select([plates.phases == THREE_PHASE, plates.phases.isin(["1", *CONNECTIONS])], [0.0, 1.0], np.nan),
-        ),
-    )
-    return known, names
-
-
-def _nearest(transformers: pd.DataFrame, position: Floats) -> set[str]:
-    """The two nearest to each meter."""
-    sites, position = transformers[["x", "y"]].dropna(), position[~np.isnan(position).any(axis=1)]
-    if len(sites) < 2 or not len(position):
-        return set()
-    return set(sites.index[np.unique(KDTree(sites.to_numpy(float)).query(position, 2)[1])])
 
 
 class Names:

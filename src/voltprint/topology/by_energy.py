@@ -129,10 +129,20 @@ def by_energy(
         answer, moves=[*answer.moves, *_moves(found, heads, cells, rows, voiceless, supplies, readings.times)]
     )
 
-    renamed = voiceless[head_rows] | ~cells.take(heads.cell).same_as(answer.supplies.take(head_rows))
-    cell = heads.cell[renamed]
-    of_heads = Answer(cells.take(cell), Confidence.plain(naming.take(cell), "energy"), [], np.zeros(len(cell)))
+    # A head with only a total has no phase in the balance, and keeps any that it has.
     shown = replace(cells, phase=np.where(np.repeat(heads.total_only, len(PHASES)), UNKNOWN, cells.phase))
+    named, own = shown.take(heads.cell), answer.supplies.take(head_rows)
+    renamed = np.flatnonzero(~named.allows(own) | (voiceless[head_rows] & (named.phase != UNKNOWN)))
+    named, sure = named.filled_from(own), naming.take(heads.cell)
+    sure = replace(
+        sure,
+        phases=np.where(
+            (shown.phase[heads.cell] == UNKNOWN)[sure.of, None],
+            ONE_PHASE[named.phase[sure.of]] * sure.phases.sum(axis=1, keepdims=True),
+            sure.phases,
+        ),
+    )
+    of_heads = Answer(named, Confidence.plain(sure, "energy"), [], np.zeros(len(named))).take(renamed)
     return answer.updated(head_rows[renamed], of_heads), Flows(shown, rows, found)
 
 

@@ -13,12 +13,13 @@ from voltprint.data.readings import Readings
 from voltprint.data.records import Records
 from voltprint.data.spelling import PLAIN, Spelling
 from voltprint.data.wording import examples
-from voltprint.topology.assignments import Names, answers, assignments, known_from
+from voltprint.topology.assignments import Names, answers, assignments
 from voltprint.topology.by_energy import Flows
 from voltprint.topology.by_voltage import Traces
 from voltprint.topology.change_table import changes
 from voltprint.topology.explanation import sentences
 from voltprint.topology.field_checks import field_checks
+from voltprint.topology.from_records import known_from
 from voltprint.topology.inference import Inference, infer
 from voltprint.topology.mv_feeders import find_feeders
 from voltprint.topology.replaced import inherited, with_predecessors

@@ -20,7 +20,7 @@ from voltprint.topology.evidence.place import distance_odds
 from voltprint.topology.known import Known
 from voltprint.topology.settings import SETTINGS, Settings
 from voltprint.topology.signals import ALL
-from voltprint.topology.systems import Systems, has_both_systems
+from voltprint.topology.systems import Systems, has_both_systems, has_three_wire
 from voltprint.topology.ties import Ties
 
 
@@ -113,6 +113,7 @@ class Inference:
 @on_one_thread
 def infer(readings: Readings, known: Known, progress: Progress = silent, settings: Settings = SETTINGS) -> Inference:
     """Start from the records, and count the voltages, then the energy balance, and then any ties."""
+    settings = settings.for_three_wire() if has_three_wire(known) else settings
     voiceless = ~(readings.voltage > 0).any(axis=1) | (known.head & known.total)
     answer, traces = _by_records(known, voiceless, settings), None
     if (~voiceless & ~known.head).any() and len(np.unique(known.meter[~voiceless])) > 1:

@@ -59,7 +59,7 @@ class Known:
     def of(transformer: Ints, phase: Ints, transformers: int, **others: Any) -> "Known":
         """Single-phase customers of whom only these records are known, but for any `others` of the fields."""
         count, nothing = len(transformer), np.full(transformers, np.nan)
-        blanks = {
+        blanks: dict[str, Any] = {
             **dict.fromkeys(["head", "verified", "line_to_line", "total"], np.zeros(count, bool)),
             **dict.fromkeys(["terminal", "pair"], np.full(count, UNKNOWN)),
             "meter": np.arange(count),
@@ -95,4 +95,5 @@ class Known:
 
     def take(self, rows: Ints) -> "Known":
         """The chosen channels. Meters and transformers keep their numbers."""
-        return replace(self, **{name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)})
+        arrays: dict[str, Any] = {name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **arrays)

@@ -17,6 +17,7 @@ from voltprint.numerics.grouped import firsts, numbered, sums
 from voltprint.topology.assignments import Names, answers
 from voltprint.topology.inference import Inference, infer
 from voltprint.topology.known import Known
+from voltprint.topology.settings import SETTINGS
 
 COLUMNS = ["mv_feeder", "status", "confidence", "mv_feeder_before", "changed_at", "evidence"]
 
@@ -24,7 +25,7 @@ COLUMNS = ["mv_feeder", "status", "confidence", "mv_feeder_before", "changed_at"
 def find_feeders(
     readings: Readings, inference: Inference, names: Names, recorded: pd.Series, taken: Collection[str], part: str
 ) -> pd.DataFrame:
-    """The ``COLUMNS`` by transformer, for those that have a voltage; none if no feeder is `recorded` for any of them."""
+    """The ``COLUMNS`` by transformer, for those with a voltage; none if no feeder is `recorded` for any of them."""
     transformer, stayed = inference.supplies.transformer, np.ones(len(readings.meter), bool)
     stayed[[move.row for move in inference.moves]] = False
     likely = inference.confidence.posterior.given(transformer).sum(axis=1) > 0.5
@@ -41,7 +42,7 @@ def find_feeders(
     voltage = _mean(_quietest(readings.voltage[rows], supply), unit[firsts(supply)], np.ones(supply.max() + 1))
     known = Known.of(pd.Index(feeders).get_indexer(booked), np.maximum(phase, 0), len(feeders))
     units = Readings(readings.times, booked.index.to_numpy(object), np.full(len(booked), "", object), voltage)
-    above = infer(units, known, settings=inference.settings.one_level_up())
+    above = infer(units, known, settings=SETTINGS.one_level_up())
 
     found, moves = above.supplies, {move.row: move for move in above.moves if move.before[0] != move.after[0]}
     left = np.array([move.before[0] for move in moves.values()], int)

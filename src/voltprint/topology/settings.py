@@ -51,8 +51,6 @@ class Settings:
     """The percentage of pairs on one transformer and phase at each of ``links.LEVELS``. Prior, from simulation."""
     other_phase: tuple[float, ...] = (0.2, 2, 6, 7, 7, 8, 12, 40, 8, 4, 3, 2, 1, 0.3, 0.03, 3e-3)
     """The same on two phases of one transformer, which a shared neutral opposes. Prior, from simulation."""
-    shared_conductor: tuple[float, ...] = (1e-4, 1e-3, 0.01, 0.1, 0.5, 1, 3, 12, 8, 12, 16, 18, 16, 9, 3, 0.3)
-    """The same for two supplies with one phase in common, such as AB and BC. Prior, from simulation."""
     line_scatter: float = 0.25
     """How far a pair's correlations with the phases are from their pattern, as a share of the largest. Trial."""
     reverse_sequence: float = 0.02
@@ -222,6 +220,14 @@ class Settings:
 
     without: frozenset[str] = frozenset()
     """Terms to leave out of the score, for an ablation."""
+
+    def for_three_wire(self) -> "Settings":
+        """For supplies between phases, each of which shares a conductor with the other two.
+
+        Theory: a load moves a neighbouring pair by up to half as much as its own, so that only a close likeness
+        shows one pair. The figures are trial.
+        """
+        return replace(self, alike=0.7, akin=0.6, one_cable=0.8, across_phases=1)
 
     def one_level_up(self) -> "Settings":
         """For transformers on MV feeders, in place of channels on transformers."""

@@ -62,7 +62,7 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
     level = volts / (volts.sum(axis=1) / np.maximum(seen.sum(axis=1), 1) + TINY).astype(np.float32)[:, None] - 1
     seen &= np.abs(level) < 0.4
     seen = seen[:, 1:] & seen[:, :-1]
-    used = slice(None) if seen.any(axis=0).all() else seen.any(axis=0)
+    used = ALL if seen.any(axis=0).all() else np.flatnonzero(seen.any(axis=0))
     seen, times = seen[:, used], readings.times[1:][used]
     count = seen.sum(axis=0, dtype=np.float32)
 
@@ -95,7 +95,7 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
 
 
 def whitened(
-    series: Floats, seen: Bools, times: pd.DatetimeIndex, settings: Settings, used: Bools | slice = ALL
+    series: Floats, seen: Bools, times: pd.DatetimeIndex, settings: Settings, used: Ints | slice = ALL
 ) -> Floats:
     """s(t) - a s(t - 1) at the `used` steps, which end at `times`, less its daily shape; zero where not `seen`."""
     change = (series[:, 1:] - np.float32(settings.memory) * series[:, :-1])[:, used]
@@ -120,7 +120,7 @@ def _outages(readings: Readings) -> tuple[Ints, Ints]:
             repeats = any(np.sum(dark & (state < 0)) > 0.7 * np.sum(dark | (state < 0)) for state in states)
             if len(set(readings.meter[begins[:, step]])) > 1 and lit.any() and not repeats:
                 steps.append(step)
-                states.append(lit.astype(np.int8) - dark)
+                states.append(np.subtract(lit, dark, dtype=np.int8))
     return np.array(steps, int), np.array(states, np.int8).reshape(len(steps), len(readings.meter)).T
 
 

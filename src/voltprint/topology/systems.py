@@ -51,8 +51,8 @@ class Systems:
             return totals(found.transformer, values, count)
 
         vote, supply = states * (2 * known.pair - 1) * known.share_of_meter, found.numbered()
-        # A channel's name is no record, and a field check is far better than one.
-        certain = (known.terminal != UNKNOWN) & (known.pair == 1) | known.verified
+        # A channel's name is no record, and a head or a field check is far better than one.
+        certain = (known.terminal != UNKNOWN) & (known.pair == 1) | known.verified | known.head
         # Channels to neutral beside ones at √3 times their voltage show a neutral.
         certain = per_transformer(vote * certain) - per_transformer(known.line_to_line)
         certain = -logit(settings.wrong_check) * np.clip(certain, -1, 1)
@@ -78,6 +78,17 @@ class Systems:
 def has_both_systems(known: Known) -> bool:
     stated = known.pair[~known.line_to_line]
     return bool((stated == 0).any() and (stated == 1).any())
+
+
+def has_three_wire(known: Known) -> bool:
+    """Whether the records put a tenth of what they name a phase for on transformers that feed several pairs."""
+    rows = np.flatnonzero((known.pair != UNKNOWN) & (known.phase != UNKNOWN) & (known.transformer != UNKNOWN))
+    pair, unit = (known.pair[rows] == 1) & ~known.line_to_line[rows], known.transformer[rows]
+    on_pair = totals(len(PHASES) * unit + known.phase[rows], pair, len(PHASES) * known.transformers).reshape(
+        -1, len(PHASES)
+    )
+    several = (on_pair.max(axis=1) < 0.7 * on_pair.sum(axis=1)) & (on_pair.sum(axis=1) >= len(PHASES))
+    return bool(np.sum(pair & several[unit]) > 0.1 * len(rows))
 
 
 def _by_records(counts: Floats, settings: Settings) -> Floats:

@@ -1,6 +1,6 @@
 // Okabe and Ito's colours, which stay apart for colour-blind readers. The first three, with a shape each, are the phases.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#1c2430", "#8a93a0"];
-const SHAPES = ["circle", "square", "diamond", "triangle-right"];
+const SHAPES = ["circle", "square", "diamond", "cross", "x", "star", "triangle-right"];
 const [INK, GREY] = COLOURS.slice(-2);
 // Plotly reads a little HTML in its labels.
 const label = (text) => text.replace(/[&<>%]/g, (mark) => `&#${mark.charCodeAt(0)};`);

@@ -39,7 +39,7 @@ function drawEvidence(row, picture, space) {
   const groups = [[`${row.status === "uncertain" ? "Best guess" : "Found"}: ${name(row.transformer, row.phase)}`, found, COLOURS[5]]];
   if (picture.rival) {
     const [role, transformer, phase] = picture.rival;
-    groups.unshift([`${RIVALS[role]}: ${name(transformer, row.phase.startsWith(UNNAMED) ? UNNAMED + CONNECTIONS[phase] : phases[phase])}`, rival, COLOURS[3]]);
+    groups.unshift([`${RIVALS[role]}: ${name(transformer, phase === null ? "" : (row.phase.startsWith(UNNAMED) ? UNNAMED : "") + phases[phase])}`, rival, COLOURS[3]]);
   }
   const at = picture.moved === null ? null : clock(picture.moved);
   const move = () => ({
@@ -67,6 +67,6 @@ function showEvidence(row, space) {
     say("quiet", `${SIGNALS[picture.signal][2]} The answer rests on the whole period.`);
     if (row.status === "corrected" && picture.rival?.[0] !== "recorded") say("quiet", "No meter that it was compared with is on the recorded connection.");
   } else if (row.status !== "unknown") {
-    say("quiet", row.status === "confirmed" ? "Voltages are drawn only where a record is in question or a meter moved." : "Its voltages were left out: the page keeps the most urgent ones, and none of a replaced meter.");
+    say("quiet", row.status === "confirmed" ? "Readings are drawn only where a record is in question or a meter moved." : "Nothing is drawn for it: the page keeps the most urgent readings, and none of a replaced meter or of a load that shows in no head.");
   }
 }

@@ -16,10 +16,11 @@ function unpacked(text, scale = 1) {
   return Array.from(steps, (step) => (step === -128 ? null : (step * scale) / 127));
 }
 
-// One trace of markers for each phase and one for three-phase meters, from points with `x`, `y`, `phase` and `text`.
+// One trace of markers for each phase or pair, and one for the other meters, from points with `x`, `y`, `phase` and `text`.
 function byPhase(points, marker = () => ({})) {
+  const groups = Map.groupBy(points, (point) => phases.indexOf(point.phase?.replace(UNNAMED, "")));
   return [...phases, ""].flatMap((phase, i) => {
-    const own = points.filter((point) => point.phase === phase || point.phase === UNNAMED + "ABC"[i]);
+    const own = groups.get(phase ? i : -1) ?? [];
     const style = { color: phase ? COLOURS[i] : INK, symbol: SHAPES[i], size: 8, ...marker(own) };
     return own.length ? [{ ...markers(own), name: phase ? `Phase ${label(own[0].phase)}` : "Three-phase", marker: style }] : [];
   });

@@ -4,7 +4,11 @@ const panelParts = [showPhases, showSimilarity];
 const isListed = (name) => transformers.some(([own]) => own === name);
 
 function showPhases(name, space, counts) {
-  const bars = { type: "bar", x: phases.map(label), y: counts, text: counts.map(String), textposition: "outside", cliponaxis: false, hoverinfo: "skip", marker: { color: COLOURS } };
+  // All three phases are shown if any is in use, and so are all three pairs.
+  const shown = [[0, 1, 2], [5, 3, 4]].filter((kind) => kind.some((i) => counts[i])).flat();
+  if (!shown.length) return;
+  const of = (values) => shown.map((i) => values[i]);
+  const bars = { type: "bar", x: of(phases).map(label), y: of(counts), text: of(counts).map(String), textposition: "outside", cliponaxis: false, hoverinfo: "skip", marker: { color: of(COLOURS) } };
   return [figure(space, "Customers by phase"), [bars], { title: "Phase", type: "category" }, { title: "Channels (count)" }, { showlegend: false }];
 }
 
@@ -32,11 +36,11 @@ function showSimilarity(name, space) {
 
 function showTransformer() {
   const [name, ...tally] = transformers[byId("transformer").selectedIndex];
-  const [counts, [corrected, uncertain]] = [tally.slice(0, 3), tally.slice(3)];
+  const [counts, [total, corrected, uncertain]] = [tally.slice(0, phases.length), tally.slice(phases.length)];
   const space = byId("panel");
   erase(space);
   space.replaceChildren();
-  const summary = `: ${counted(counts[0] + counts[1] + counts[2], "channel")}, of which ${corrected} corrected and ${uncertain} uncertain. `;
+  const summary = `: ${counted(total, "channel")}, of which ${corrected} corrected and ${uncertain} uncertain. `;
   byId("summary").replaceChildren(element("b", {}, name), summary, linkButton("Search for them", () => findChannels({ search: name })));
   // A part adds its figure and gives the arguments of `draw`, which waits until all have their final widths.
   for (const chart of panelParts.map((part) => part(name, space, counts))) if (chart) draw(...chart);

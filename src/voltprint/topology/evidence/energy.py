@@ -2,8 +2,8 @@
 
     P_head(t) = g · Σ_c share_c · P_c(t) + r(t)
 
-A channel belongs where taking its load out leaves the smallest r. The term of the score is -Σ r² / 2σ², over each
-phase of each head, with σ learnt for each span of the record. It is a function of sums of series, so it has a search of
+A channel belongs where taking its load out leaves the smallest r. The term of the score is -Σ r² / 2s², over each
+phase of each head, with s learnt for each span of the record. It is a function of sums of series, so it has a search of
 its own, which updates all channels' probabilities at once.
 """
 
@@ -115,7 +115,7 @@ class Allocation:
     elsewhere: Floats
     """That chance in the last span."""
     rest: Floats
-    """r, of shape (heads × phases, times)."""
+    """r, of shape (3 · heads, times)."""
     weight: Floats
     """One over the variance of each reading of r."""
 
@@ -126,7 +126,7 @@ class Allocation:
         return np.repeat(np.stack([own.shares(chance[rows]) for chance in self.chance], axis=2), lengths, axis=2)
 
     def moment_of_move(self, rows: Ints) -> int:
-        """The step from which these loads, which moved together, are better off where they end than where they began."""
+        """The step from which these loads, which moved together, are better off at their end than at their start."""
         shares, load = self.shares(rows), self.balance.load[rows]
         without = self.rest + np.einsum("cbt,ct->bt", shares, load)
         early, late = (np.sum(self.weight * (without - shares[..., end].T @ load) ** 2, axis=0) for end in (0, -1))
@@ -222,7 +222,7 @@ def _with_other_channels(log: Floats, meter: Ints) -> Floats:
     for count in np.unique(size[(size > 1) & (size <= len(PHASES))]):
         rows = members(meter, np.flatnonzero(size == count))[1].reshape(-1, count)
         orders = np.unique(ORDERS[:, :count], axis=0)
-        joint = sum(log[:, rows[:, k]][..., orders[:, k]] for k in range(count))
+        joint = np.sum([log[:, rows[:, k]][..., orders[:, k]] for k in range(count)], axis=0)
         for k, phase in np.ndindex(count, len(PHASES)):
             log[:, rows[:, k], :, phase] = joint[..., orders[:, k] == phase].max(axis=3).swapaxes(0, 1)
     return log

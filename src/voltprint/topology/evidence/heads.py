@@ -6,6 +6,7 @@ import numpy as np
 
 from voltprint.data.arrays import Floats
 from voltprint.model.supply import PHASES
+from voltprint.numerics.grouped import totals
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.records import Votes, log_odds, phase_votes
 from voltprint.topology.score import Trials
@@ -62,7 +63,7 @@ class OneHead:
     @staticmethod
     def learn(labelled: Labelled) -> "OneHead":
         known = labelled.known
-        heads = np.bincount(labelled.cluster, known.head * known.share_of_meter)
+        heads = totals(labelled.cluster, known.head * known.share_of_meter)
         return OneHead(heads, 3 * log_odds(labelled.settings.wrong_check, labelled.nearby))
 
     def __call__(self, trials: Trials) -> Floats:

@@ -17,7 +17,7 @@ from voltprint.topology.settings import Settings
 SCALES = 2.0 ** np.arange(-1.5, 3, 0.5)
 """The values of s that are tried, in medians of the distance to a channel's own transformer,"""
 POWERS = (1.5, 2.5, 4, 8)
-"""those of ν,"""
+"""those of n,"""
 WRONG = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1])
 """and those of w."""
 
@@ -25,8 +25,8 @@ WRONG = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1])
 def distance_odds(known: Known, transformer: Ints, nearby: int, settings: Settings) -> Floats | None:
     """For each channel and named transformer, (1 - w) m P + w; or None if positions say nothing.
 
-    P ∝ (1 + d² / s²)^-ν over the transformers at distance d, m is the number `nearby`, and w is the share of wrong
-    positions. s, ν and w are those that best explain each channel's present `transformer`, so any unit will do.
+    P ∝ (1 + d² / s²)^-n over the transformers at distance d, m is the number `nearby`, and w is the share of wrong
+    positions. s, n and w are those that best explain each channel's present `transformer`, so any unit will do.
     """
     sited = np.flatnonzero(~np.isnan(known.sites.position).any(axis=1))
     rows = np.flatnonzero(~np.isnan(known.position).any(axis=1))

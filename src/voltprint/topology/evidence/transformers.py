@@ -87,7 +87,8 @@ class Ratings:
         if not rated.any():
             return None
         metered = signals.peak_kw is not None
-        demand = np.bincount(labelled.cluster, (signals.peak_kw if metered else known.share_of_meter) * ~known.head)
+        each = known.share_of_meter if signals.peak_kw is None else signals.peak_kw
+        demand = totals(labelled.cluster, each * ~known.head)
         loading = (totals(labelled.supplies.transformer, demand, len(rated))[: len(rated)] / known.sites.kva)[rated]
         usual = max(np.quantile(loading, 0.9, method="higher"), float(metered), TINY)
         allowed = np.append(np.where(rated, settings.overload * usual * known.sites.kva, np.inf), np.inf)

@@ -30,11 +30,8 @@ class Voltage:
         hardly_any_alike = len(clusters) > 0.75 * len(clusters.of)
         same = SamePhase.learn(Correlations.of(clusters.local, clusters.seen), labelled, suspect=hardly_any_alike)
         examples = same.found.value[labelled.examples.other_phase.of_one_kind(same.line_to_line).clusters]
-        # Two supplies between phases have no neutral to oppose them, and a conductor in common.
-        settings, between = labelled.settings, labelled.between.mean()
-        expected = (1 - between) * np.array(settings.other_phase) + between * np.array(settings.shared_conductor)
-        other = Link.learn(expected, examples, 0, same.chance, labelled)
-        other = other.below(same.link, settings.across_phases)
+        other = Link.learn(np.array(labelled.settings.other_phase), examples, 0, same.chance, labelled)
+        other = other.below(same.link, labelled.settings.across_phases)
         return Voltage(same, Link.worthless() if same.silent else other, weight)
 
     def affinity(self) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 from voltprint.data.arrays import Bools, Floats, Ints, median, unit
 from voltprint.data.pictures import Picture, packed
 from voltprint.data.readings import Readings
-from voltprint.model.supply import CONNECTIONS, UNKNOWN
+from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN
 from voltprint.topology.by_voltage import Traces
 from voltprint.topology.findings import Findings
 from voltprint.topology.settings import SETTINGS
@@ -76,52 +76,44 @@ def evidence(
 
 def balances(grid: Readings, found: Findings) -> Iterator[Picture]:
     """The same where energy decided: the channel's load, beside what the other customers leave of each head's."""
-    flows, times = found.flows, grid.times
-    if flows is None:
+    if found.flows is None:
         return
-    placed = found.placed.iloc[flows.rows]
+    allocation, heads, times = found.flows.allocation, found.flows.heads, grid.times[1:]
     moves = {(move.meter, move.channel): move for move in found.changes.itertuples()}
-    cells = [
-        (name, int(phase)) for name, phase in zip(found.names(flows.heads.transformer), flows.heads.phase, strict=True)
-    ]
+    cells = list(zip(found.names(heads.transformer), heads.phase.tolist(), strict=True))
     number = {cell: k for k, cell in reversed(list(enumerate(cells)))}
 
     def cell_of(transformer: str, phase: str) -> int | None:
-        return number.get(
-            (transformer, CONNECTIONS.index(phase) if phase in CONNECTIONS[:3] else 0),
-            number.get((transformer, UNKNOWN)),
-        )
+        """A load on several phases is shown on the first, and on a head with only a total, in that."""
+        return number.get((transformer, PHASES.index(phase[:1] or "A")), number.get((transformer, UNKNOWN)))
 
-    for row, channel in enumerate(placed.itertuples()):
-        move = moves.get((channel.meter, channel.channel))
-        own = cell_of(channel.transformer, channel.phase)
-        if channel.decided_by != "energy" or own is None or not (move or channel.status in URGENCY):
+    placed = found.placed.iloc[found.flows.rows].reset_index(drop=True)
+    for channel in placed[
+        (placed.decided_by == "energy") & (placed.status.isin(URGENCY) | placed.meter.isin(found.changes.meter))
+    ].itertuples():
+        move, own = moves.get((channel.meter, channel.channel)), cell_of(channel.transformer, channel.phase)
+        if own is None or not (move or channel.status in URGENCY):
             continue
-        role, *other = (
-            ("earlier", move.transformer_before, move.phase_before)
-            if move
-            else ("recorded", channel.recorded_transformer, channel.recorded_phase)
+        role, name, phase = "recorded", channel.recorded_transformer, channel.recorded_phase
+        if move:
+            role, name, phase = "earlier", move.transformer_before, move.phase_before
+        theirs, load = (
+            cell_of(name, phase if phase in CONNECTIONS else channel.phase),
+            allocation.balance.load[channel.Index],
         )
-        theirs, load = cell_of(*other), flows.allocation.balance.load[row]
-        shown = [own] if theirs in (None, own) else [own, theirs]
-        moved_at = int(times.searchsorted(move.changed_at)) if move else None
+        shown, moved_at = (
+            [own] if theirs in (None, own) else [own, theirs],
+            int(times.searchsorted(move.changed_at)) if move else None,
+        )
         # A load shows best on its busiest day.
-        busiest = np.convolve(load**2, np.ones(READINGS // 2), "same").argmax() + READINGS // 2
-        start = _start(len(load), int(busiest), None if moved_at is None else moved_at - 1)
+        start = _start(len(load), int(np.convolve(load**2, np.ones(READINGS), "full").argmax()) + 1, moved_at)
         span = slice(start, start + READINGS)
-        series = np.full((3, len(load[span])), np.nan)
-        left = (
-            flows.allocation.rest[shown, span] + flows.allocation.shares(np.array([row]))[0][shown, span] * load[span]
-        )
+        left = allocation.rest[shown, span] + allocation.shares(np.array([channel.Index]))[0][shown, span] * load[span]
+        series = np.full((3, left.shape[1]), np.nan)
         series[: 1 + len(shown)] = _unwhitened(np.r_[[load[span]], left])
-        rival = [role, other[0], max(cells[shown[1]][1], 0)] if len(shown) > 1 else None
+        rival = [role, name, CONNECTIONS.index(phase) if phase in CONNECTIONS else None] if len(shown) > 1 else None
         yield _picture(
-            channel,
-            "energy",
-            series,
-            rival,
-            times[start + 1 : start + 3],
-            None if moved_at is None else moved_at - 1 - start,
+            channel, "energy", series, rival, times[start : start + 2], None if moved_at is None else moved_at - start
         )
 
 
