@@ -25,9 +25,7 @@ def why_unusable(readings: Readings, head: Bools, name: str) -> Texts:
             )
         reason = _why_no_voltage(readings, head, name)
         return np.where(voiceless & varying, "It has no voltage, and no head has energy to compare with.", reason)
-    reason = np.where(
-        np.where(head, varying, read), "", f"Fewer than {FEWEST_READINGS} readings of voltage or of a varying power."
-    )
+    reason = np.where(read, "", f"Fewer than {FEWEST_READINGS} readings of voltage or of power.")
     try:
         return np.where(voiceless, reason, _why_no_voltage(readings, head, name)).astype(object)
     except InputError:

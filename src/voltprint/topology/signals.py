@@ -110,10 +110,14 @@ def _peak_kw(power: Floats | None) -> Floats | None:
 
 
 def _outages(readings: Readings) -> tuple[Ints, Ints]:
-    """The step at which each began, and each channel's state. Several that hit much the same meters count once."""
+    """The step at which each began, and each channel's state. Several that hit much the same meters count once.
+
+    A cut within one interval is left out, since a meter that takes snapshots may miss it and seem to stay on.
+    """
     off, steps, states = readings.outage, [], list[Ints]()
     if off is not None and off.any():
-        begins = off & ~np.pad(off, ((0, 0), (1, 0)))[:, :-1]
+        around = np.pad(off, ((0, 0), (1, 1)))
+        begins = off & ~around[:, :-2] & around[:, 2:]
         for step in np.argsort(-tally(begins, 0), kind="stable")[:MOST_OUTAGES]:
             then = slice(step, step + 2)
             dark, lit = off[:, then].any(axis=1), (readings.voltage[:, then] > 0).all(axis=1)

@@ -44,7 +44,7 @@ def mean_power(samples: Samples, energy: Floats, form: str, one_way: bool, notes
     power[rows] = rate[repeat_of] + (given - value[repeat_of]) / interval[repeat_of]
     for chosen, what in ((register, "a running register"), (~register, "the amount in each interval")):
         if chosen.any():
-            note = f"Worked out power from energy, read as {what}, for {counted(int(chosen.sum()), 'channel')}."
+            note = f"Worked out power from energy, read as {what}."
             notes += [] if note in notes else [note]
     if reset.any():
         meters = examples(np.unique(samples.meter[channel[reset]]))

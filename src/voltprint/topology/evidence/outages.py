@@ -24,16 +24,18 @@ class Outages:
     """
 
     states: Floats
-    """The shares of each cluster's channels that were off and on, of shape (2, clusters, outages)."""
+    """The shares of each cluster's meters that were off and on, or of one meter, of shape (2, clusters, outages)."""
     hit: Floats
     settings: Settings
 
     @staticmethod
     def learn(labelled: Observed) -> "Outages | None":
-        cluster, state = labelled.cluster, labelled.signals.outages
+        known, cluster, state = labelled.known, labelled.cluster, labelled.signals.outages
         if not state.size:
             return None
-        counts = np.stack([sums(cluster, (state == sign).astype(np.float32)) for sign in (-1, 1)])
+        # A head is above every fuse, so it stays on even if all the customers who are metered go off.
+        states = (state < 0, (state > 0) & ~known.head[:, None])
+        counts = np.stack([sums(cluster, each.astype(np.float32), known.share_of_meter) for each in states])
         off = sums(labelled.supplies.transformer, counts[0])
         hit = np.clip(np.count_nonzero(off > 0.5 * np.median(off[off > 0]), axis=0) / labelled.nearby, 0.05, 0.5)
         return Outages(counts / np.maximum(counts.sum(axis=0), 1), hit, labelled.settings)
