@@ -80,70 +80,45 @@ def by_energy(
     rows, head_rows = np.flatnonzero(powered & ~known.head), np.flatnonzero(powered & known.head)
     if readings.p_kw is None or not len(rows) or not len(head_rows) or "energy" in settings.without:
         return answer, None
-    between = (
-        known.line_to_line | (Systems.find(known, answer.supplies, settings).between > 0.5)[answer.supplies.transformer]
-    )
-    power, alone = _by_phase(readings.p_kw, known, between), known.share_of_meter == 1
-    whole = (known.total | (between & alone))[head_rows]
-    heads = Heads.of(power, head_rows, answer.supplies.take(head_rows), whole)
-    balance = Balance.of(
-        readings.times,
-        power[rows],
-        (between & alone)[rows],
-        known.meter[rows],
-        heads.power_kw,
-        heads.total_only,
-        settings,
-    )
+    systems, alone = Systems.find(known, answer.supplies, settings), known.share_of_meter == 1
+    between = known.line_to_line | (systems.between[answer.supplies.transformer] > 0.5)
+    power, pair, of_heads = _by_phase(readings.p_kw, known, between), between & alone, answer.supplies.take(head_rows)
+    heads = Heads.of(power, head_rows, of_heads, (known.total | pair)[head_rows])
+    loads = power[rows], pair[rows], known.meter[rows]
+    balance = Balance.of(readings.times, *loads, heads.power_kw, heads.total_only, settings)
 
-    cells, told = heads.supplies(answer.supplies.take(head_rows)), known.take(rows)
-    prior, naming = answer.confidence.posterior.take(rows), Posterior.certain(cells)
+    # Where the customers' records show that a head is on another transformer, they are placed again.
+    cells, prior = heads.supplies(of_heads), answer.confidence.posterior.take(rows)
     for _ in range(2):
-        found, chance, outside = _allocated(balance, prior, cells, told, voiceless[rows], settings)
-        if not voiceless[rows].any():
-            break
-        assumed, (cells, naming) = (
-            cells,
-            _named(heads, np.minimum(chance, found.chance[0]), answer, known, rows, voiceless, settings),
-        )
+        found, chance, outside = _allocated(balance, prior, cells, known.take(rows), voiceless[rows], settings)
+        assumed, naming = cells, Posterior.certain(cells)
+        if voiceless[rows].any():
+            stays = np.minimum(chance, found.chance[0])
+            cells, naming = _named(heads, stays, answer, known, rows, voiceless, settings)
         if cells.same_as(assumed).all():
             break
 
     posterior = _posterior(chance, outside, prior, naming, heads.total_only)
-    supplies, confidence = posterior.likeliest(), Confidence.plain(posterior, "energy")
-    # Energy has decided only if it made the answer clearly likelier than it was.
-    doubt, before = (
-        1 - each.of_supplies(replace(supplies, phase=np.full(len(rows), UNKNOWN))) for each in (posterior, prior)
-    )
-    idle = (chance.sum(axis=(1, 2)) < 0.5) | (
-        (doubt > 0.3 * before) & (1 - posterior.of_supplies(supplies) > 0.5 * (1 - prior.of_supplies(supplies)))
-    )
-    confidence.decided_by[idle] = answer.confidence.decided_by[rows[idle]]
-    energy = Answer(supplies, confidence, [], chance[..., -1].sum(axis=1))
+    placed = Answer(posterior.likeliest(), Confidence.plain(posterior, "energy"), [], chance[..., -1].sum(axis=1))
+    idle = (chance.sum(axis=(1, 2)) < 0.5) | ~_settles(posterior, prior, placed.supplies)
+    placed.confidence.decided_by[idle] = answer.confidence.decided_by[rows[idle]]
     # What the voltage has settled stays as it was, with its reasons.
-    asked = np.flatnonzero(
-        voiceless[rows] | (answer.confidence.posterior.of_supplies(answer.supplies)[rows] < settings.energy_asked)
-    )
-    answer = answer.updated(rows[asked], energy.take(asked))
-    answer = replace(
-        answer, moves=[*answer.moves, *_moves(found, heads, cells, rows, voiceless, supplies, readings.times)]
-    )
+    asked = np.flatnonzero(voiceless[rows] | (prior.of_supplies(answer.supplies.take(rows)) < settings.energy_asked))
+    moves = _moves(found, heads, cells, rows, voiceless, placed.supplies, readings.times)
+    answer = replace(answer, moves=[*answer.moves, *moves]).updated(rows[asked], placed.take(asked))
 
     # A head with only a total has no phase in the balance, and keeps any that it has.
-    shown = replace(cells, phase=np.where(np.repeat(heads.total_only, len(PHASES)), UNKNOWN, cells.phase))
-    named, own = shown.take(heads.cell), answer.supplies.take(head_rows)
-    renamed = np.flatnonzero(~named.allows(own) | (voiceless[head_rows] & (named.phase != UNKNOWN)))
-    named, sure = named.filled_from(own), naming.take(heads.cell)
-    sure = replace(
-        sure,
-        phases=np.where(
-            (shown.phase[heads.cell] == UNKNOWN)[sure.of, None],
-            ONE_PHASE[named.phase[sure.of]] * sure.phases.sum(axis=1, keepdims=True),
-            sure.phases,
-        ),
-    )
-    of_heads = Answer(named, Confidence.plain(sure, "energy"), [], np.zeros(len(named))).take(renamed)
-    return answer.updated(head_rows[renamed], of_heads), Flows(shown, rows, found)
+    cells = replace(cells, phase=np.where(np.repeat(heads.total_only, len(PHASES)), UNKNOWN, cells.phase))
+    renamed = np.flatnonzero(~cells.take(heads.cell).allows(of_heads))
+    named = cells.take(heads.cell).filled_from(of_heads).take(renamed)
+    sure = Confidence.plain(Posterior.certain(named), "energy")
+    return answer.updated(head_rows[renamed], Answer(named, sure, [], np.zeros(len(named)))), Flows(cells, rows, found)
+
+
+def _settles(posterior: Posterior, prior: Posterior, supplies: Supplies) -> Bools:
+    """Whether the energy has taken most of the doubt about each supply, or about its transformer."""
+    parts = supplies, replace(supplies, phase=np.full(len(supplies), UNKNOWN))
+    return np.any([1 - posterior.of_supplies(part) < 0.3 * (1 - prior.of_supplies(part)) for part in parts], axis=0)
 
 
 def _moves(
@@ -168,11 +143,8 @@ def _moves(
         at = times[1 + found.moment_of_move(together)]
         for row, start in zip(together, cell[0, together], strict=True):
             phase = now.phase[row] if heads.total_only[start // len(PHASES)] else cells.phase[start]
-            before, after = (
-                (int(cells.transformer[start]), int(phase)),
-                (int(now.transformer[row]), int(now.phase[row])),
-            )
-            moves.append(Move(int(rows[row]), at, before, after))
+            after = int(now.transformer[row]), int(now.phase[row])
+            moves.append(Move(int(rows[row]), at, (int(cells.transformer[start]), int(phase)), after))
     return moves
 
 
@@ -199,7 +171,7 @@ def _allocated(
     untried = sums(prior.of, prior.phases, prior.transformer == UNKNOWN) / (max(known.transformers, len(names)) + 1)
     table = np.take_along_axis(table + untried[:, None].astype(np.float32), letters[None], axis=2) + np.float32(1e-9)
     elsewhere = np.maximum(1 - table.sum(axis=(1, 2)), 1e-9)
-    on_three = np.select([known.total, known.phase == UNKNOWN], [1 - settings.wrong_phase, 0.2], 0.01)
+    on_three = np.select([known.total, known.phase == UNKNOWN], [1, 0.2], 0.01)
     on_three = (on_three * (voiceless & (known.share_of_meter == 1))).astype(np.float32)
     ways = on_three[:, None, None]
     table = np.concatenate([table * (1 - ways), table.sum(axis=2, keepdims=True) * ways], axis=2)
@@ -256,9 +228,10 @@ def _posterior(chance: Floats, outside: Floats, prior: Posterior, naming: Poster
     )
     apart = prior.phases[others] * outside[prior.of[others], None]
     rest = 1 - weight.sum(axis=1) - np.bincount(prior.of[others], apart.sum(axis=1), len(cell))
-    letters = prior.given(np.full(len(cell), UNKNOWN))
+    # A load that shows nowhere is on a transformer with no head, or else has a faulty meter and is where it was.
+    rest, letters = np.maximum(rest, TINY)[:, None] / 2, prior.given(np.full(len(cell), UNKNOWN))
     return Posterior.from_odds(
-        np.r_[channel[entry], prior.of[others], np.arange(len(cell))],
-        np.r_[naming.transformer[row], prior.transformer[others], np.full(len(cell), UNKNOWN)],
-        np.r_[passing, apart, np.maximum(rest, TINY)[:, None] * letters],
+        np.r_[channel[entry], prior.of[others], np.arange(len(cell)), prior.of],
+        np.r_[naming.transformer[row], prior.transformer[others], np.full(len(cell), UNKNOWN), prior.transformer],
+        np.r_[passing, apart, rest * letters, rest[prior.of] * prior.phases],
     )

@@ -13,6 +13,7 @@ from voltprint.data.readings import Readings
 from voltprint.data.records import Records
 from voltprint.data.spelling import PLAIN, Spelling
 from voltprint.data.wording import examples
+from voltprint.model.supply import PHASES
 from voltprint.topology.assignments import Names, answers, assignments
 from voltprint.topology.by_energy import Flows
 from voltprint.topology.by_voltage import Traces
@@ -108,7 +109,7 @@ def find(
     )
     table = assignments(channels, with_predecessors(found, usable, replaced, names))
     ties = [tuple(names(group)) for group in inference.ties.groups]
-    notes = _notes(usable, inference, ties)
+    notes = _notes(usable, inference, names, ties)
     feeders = find_feeders(
         readings, inference, names, records.transformers.mv_feeder, set(records.transformers.mv_feeder), part
     )
@@ -118,9 +119,13 @@ def find(
     )
 
 
-def _notes(usable: pd.DataFrame, inference: Inference, ties: list[tuple[str, ...]]) -> list[str]:
+def _notes(usable: pd.DataFrame, inference: Inference, names: Names, ties: list[tuple[str, ...]]) -> list[str]:
     disputed = examples(usable.meter[inference.disputed].unique())
+    flows = inference.flows
+    late = [] if flows is None else names(flows.heads.transformer[:: len(PHASES)][flows.allocation.lag != 0])
     notes = {
+        f"The heads of {examples(late)} are stamped at other times than their customers' energy, and were moved to "
+        "match it. Check whether both are stamped at the end of an interval.": len(late) > 0,
         f"The voltages strongly disagree with the field check of {disputed}.": inference.disputed.any(),
         "Customers who are recorded together have hardly more in common than others, so the voltages were not used "
         "and the records stand unconfirmed. The readings may be too few or too coarse.": bool(

@@ -8,12 +8,15 @@ from scipy.sparse.csgraph import connected_components
 
 from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.correlation import leading
 from voltprint.numerics.grouped import commonest, firsts, members, numbered, sums, totals
 from voltprint.topology.by_energy import Flows
 from voltprint.topology.by_voltage import Traces
 from voltprint.topology.confidence import Answer, Posterior
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
+
+MV_MOVEMENTS = 16
 
 
 @dataclass(frozen=True)
@@ -93,33 +96,41 @@ def _by_unbalance(answer: Answer, known: Known, traces: Traces, settings: Settin
     records are overruled is tested in the same way against the transformer that they name.
     """
     stayed = ~np.isin(traces.rows, [move.row for move in answer.moves]) & ~known.line_to_line[traces.rows]
-    found, told = answer.supplies.take(traces.rows[stayed]), known.take(traces.rows[stayed])
-    whole = np.bincount(found.transformer[firsts(found.numbered())]) > 1
+    found = answer.supplies.take(traces.rows)
+    whole = totals(found.transformer[stayed][firsts(found.numbered()[stayed])], None, found.transformer.max() + 1) > 1
     if whole.sum() < 2:
         return np.zeros((2, 0), int)
-    names, busbar, cluster = np.flatnonzero(whole), traces.less_common(traces.busbar), traces.cluster[stayed]
-    quiet = (np.sum(busbar**2, axis=1, dtype=float) + TINY) ** -2 / np.sqrt(
-        np.bincount(traces.cluster, minlength=len(busbar)) + TINY
-    )
-    # All the single-phase transformers together make one more.
-    group = np.where(whole, np.cumsum(whole) - 1, len(names))[found.transformer]
-    series = _unbalance(busbar[cluster], group, found.phase, np.where(group < len(names), quiet[cluster], 1))
+    names, rows = np.flatnonzero(whole), np.flatnonzero(stayed & whole[found.transformer])
+    busbar = traces.less_common(traces.busbar)
+    # Single-phase transformers show the MV part best, zone by zone.
+    poles = unit(busbar[np.unique(traces.cluster[~whole[found.transformer]])])
+    above = unit(leading(poles @ poles.T, MV_MOVEMENTS)[1][:, :MV_MOVEMENTS].T @ poles)
+
+    def local(series: Floats) -> Floats:
+        return series - series @ above.T @ above
+
+    phase, cluster, told = found.phase[rows], traces.cluster[rows], known.take(traces.rows[rows])
+    group, busbar = np.searchsorted(names, found.transformer[rows]), local(busbar[cluster])
+    quiet = (np.sum(busbar**2, axis=1, dtype=float) + TINY) ** -2 / np.sqrt(np.bincount(cluster)[cluster])
+    series = _unbalance(busbar, group, phase, quiet)
     alike, error = _partial_correlations(series), (2 * busbar.shape[1]) ** -0.5
     second = np.sort(alike, axis=1)[:, -2] if len(alike) > 2 else np.full(len(alike), 0.3)
     least = np.maximum(settings.tie_stands_out * np.maximum(second[:, None], second), max(settings.tied, 7 * error))
-    pairs = np.argwhere(np.triu(alike > least)[: len(names), : len(names)]).tolist()
+    pairs = np.argwhere(np.triu(alike > least)).tolist()
 
     booked = np.where(np.isin(told.transformer, names), np.searchsorted(names, told.transformer), group)
     cable = numbered(booked, group)
-    crowd = (np.bincount(cable, told.share_of_meter)[cable] > settings.crowd) & (booked != group) & (group < len(names))
-    for number in np.unique(cable[crowd]):
-        rows = np.flatnonzero(cable == number)
-        voltage = traces.less_common(traces.signals.voltage[np.flatnonzero(stayed)[rows]])
-        own, tried = (group[rows[0]], booked[rows[0]]), series.copy()
-        tried[own[0]] = _unbalance(voltage, np.zeros(len(rows), int), found.phase[rows], np.ones(len(rows)))
-        alike = _partial_correlations(tried)[own[0]]
-        rival = np.delete(alike, own[1]).max() if len(alike) > 2 else 0.15
-        pairs += [[*own]] * bool(alike[own[1]] > max(settings.tie_stands_out * rival, settings.tied / 2, 4.5 * error))
+    for number in np.unique(
+        cable[(np.bincount(cable, told.share_of_meter)[cable] > settings.crowd) & (booked != group)]
+    ):
+        own = np.flatnonzero(cable == number)
+        here, there, tried = group[own[0]], booked[own[0]], series.copy()
+        voltage = local(traces.less_common(traces.signals.voltage[rows[own]]))
+        tried[here] = _unbalance(voltage, np.zeros(len(own), int), phase[own], np.ones(len(own)))
+        alike = _partial_correlations(tried)[here]
+        rival = np.delete(alike, there).max() if len(alike) > 2 else 0.15
+        if alike[there] > max(settings.tie_stands_out * rival, settings.tied / 2, 4.5 * error):
+            pairs.append([here, there])
     return names[np.array(pairs, int).reshape(-1, 2).T]
 
 

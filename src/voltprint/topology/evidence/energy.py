@@ -33,6 +33,10 @@ SPANS = np.array([1 / 6, 2 / 6, 3 / 6, 4 / 6, 5 / 6, 11 / 12, 23 / 24])
 """Where in the record a load may move, before its moment is looked for."""
 SHORTEST = 24
 """Readings in the first or last span."""
+FURTHEST = 12
+"""The most readings by which a head's clock may differ from its customers'."""
+FEW = 2.5
+"""With so few customers, a head's gain cannot be told from their shares in it."""
 SUREST = 30
 """The most log odds that one span gives."""
 ERROR_CODE = 30
@@ -85,9 +89,8 @@ class Balance:
     def spans(self) -> list[slice]:
         """The periods within which a load stays where it is. The last ones are short, so that a late move shows."""
         length = self.load.shape[1]
-        edges = np.r_[
-            0, [edge for edge in (length * SPANS).astype(int) if SHORTEST <= edge <= length - SHORTEST], length
-        ]
+        edges = (length * SPANS).astype(int)
+        edges = np.r_[0, edges[(edges >= SHORTEST) & (edges <= length - SHORTEST)], length]
         return [slice(*ends) for ends in pairwise(edges.tolist())]
 
     def shares(self, chance: Floats) -> Floats:
@@ -96,11 +99,28 @@ class Balance:
         share[:, self.total_only] = chance[:, self.total_only].sum(axis=2, keepdims=True) * np.eye(len(PHASES))[0]
         return share.reshape(len(chance), -1)
 
+    def aligned(self, prior: Floats) -> tuple["Balance", Ints]:
+        """With each head moved in time to where it clearly follows its expected customers best; and by how much."""
+        expected = prior.sum(axis=2).T @ self.load
+        lags = np.arange(-min(FURTHEST, expected.shape[1] // 8), min(FURTHEST, expected.shape[1] // 8) + 1)
+        total, expected = unit(self.head.sum(axis=1)), unit(expected)
+        match = np.abs([np.einsum("ht,ht->h", np.roll(total, -lag, axis=1), expected) for lag in lags])
+        least = np.maximum(1.6 * match[len(lags) // 2], self.settings.beyond_chance / np.sqrt(total.shape[1]))
+        lag = lags[match.argmax(axis=0)] * (match.max(axis=0) > least)
+        source = np.arange(total.shape[1]) + lag[:, None, None]
+        head, weight = (np.take_along_axis(x, source % total.shape[1], axis=2) for x in (self.head, self.weight))
+        return replace(self, head=head, weight=weight * (source >= 0) * (source < total.shape[1])), lag
+
     def log_likelihood(self, product: Floats, energy: Floats) -> Floats:
         """Σ over a head's phases of share · `product` - share² · `energy` / 2, for each load, head and way."""
         product, energy = (each.reshape(len(each), -1, len(PHASES)) for each in (product, energy))
         shares = SHARES[self.between.astype(int)].transpose(0, 2, 1)
         log = product @ shares - energy @ (shares**2 / 2)
+        # A load on all three phases is seldom even. Its best split counts, less the price of choosing that.
+        split = np.maximum(product, 0) / (energy + TINY)
+        split /= split.sum(axis=2, keepdims=True) + TINY
+        uneven = np.sum(split * (product - split * energy / 2), axis=2) - 2 - np.log1p(energy.max(axis=2))
+        log[..., -1] = np.where(split.any(axis=2), np.maximum(log[..., -1], uneven), log[..., -1])
         log[:, self.total_only] = (product - energy / 2)[:, self.total_only, :1]
         return log
 
@@ -110,6 +130,8 @@ class Allocation:
     """Where each channel's load is, in each span."""
 
     balance: Balance
+    lag: Ints
+    """By how many readings each head was stamped later than its customers."""
     chance: Floats
     """Of shape (spans, channels, heads, ways). What is left of one is the chance that it passes no head."""
     elsewhere: Floats
@@ -141,13 +163,18 @@ def allocate(balance: Balance, prior: Floats, elsewhere: Floats, three_phase: Fl
         elsewhere: That of no head.
         three_phase: That of the fourth way, wherever the channel is.
     """
+    balance, lag = balance.aligned(prior)
     settings, load, spans = balance.settings, balance.load, balance.spans
     head, given = (each.reshape(-1, load.shape[1]) for each in (balance.head, balance.weight))
     ways = np.c_[np.outer(1 - three_phase, THIRDS), three_phase].astype(np.float32)[:, None] / (prior.shape[1] + 1)
     chance, squared = np.stack([prior] * len(spans)), load**2
     for turn in range(settings.energy_rounds):
         shares = [balance.shares(each) for each in chance]
-        rest = _unexplained(head, np.hstack([s.T @ load[:, t] for s, t in zip(shares, spans, strict=True)]), given)
+        metered = np.hstack([share.T @ load[:, span] for share, span in zip(shares, spans, strict=True)])
+        # At first the wrong records make every gain look low.
+        rest = _unexplained(
+            head, metered, given, np.sum(shares[-1] ** 2, axis=0), 1.8 if turn < settings.energy_loose else 1.25
+        )
         if turn < settings.energy_loose + 2:
             quiet = given * _quietness(rest, given > 0, settings)
             energies = [squared[:, span] @ quiet[:, span].T for span in spans]
@@ -167,19 +194,24 @@ def allocate(balance: Balance, prior: Floats, elsewhere: Floats, three_phase: Fl
         if turn > settings.energy_loose and np.abs(new - chance).max() < 0.05:
             break
         chance += np.float32(0.7) * (new - chance)
-    return Allocation(balance, new, outside, rest, weight)
+    return Allocation(balance, lag, new, outside, rest, weight)
 
 
-def _unexplained(head: Floats, metered: Floats, weight: Floats) -> Floats:
-    """r. The gain g allows for losses; or for a wrong ratio or sign, where the head clearly follows its customers."""
-    product, theirs, own = (
-        np.sum(weight * a * b, axis=1).reshape(-1, len(PHASES)).sum(axis=1)
-        for a, b in ((head, metered), (metered, metered), (head, head))
-    )
-    gain = product / (theirs + TINY)
-    misread = (product**2 > 0.3 * theirs * own) & (np.abs(np.log(np.maximum(gain, TINY))) > np.log(1.8))
-    gain = np.where(misread, gain, np.clip(gain, 1, 1.1)).astype(np.float32)
-    return (head / np.repeat(gain, len(PHASES))[:, None] - metered) * (weight > 0)
+def _unexplained(head: Floats, metered: Floats, weight: Floats, customers: Floats, tolerance: float) -> Floats:
+    """r. The gain g allows for losses, or for a wrong ratio or sign.
+
+    It is taken for wrong where a phase clearly follows its customers, with a gain beyond this `tolerance`. A phase with
+    too few `customers` to tell has the gain of its head as a whole.
+    """
+    products = (head, metered), (metered, metered), (head, head)
+    moments = np.array([*(np.sum(weight * a * b, axis=1) for a, b in products), customers])
+    whole = np.repeat(moments.reshape(len(moments), -1, len(PHASES)).sum(axis=2), len(PHASES), axis=1)
+    gain = np.clip(whole[0] / (whole[1] + TINY), 1, 1.1)
+    for product, theirs, own, count in (whole, moments):
+        fitted = product / (theirs + TINY)
+        wrong = (fitted < gain / tolerance) | (fitted > gain * tolerance)
+        gain = np.where(wrong & (count > FEW) & (product**2 > 0.3 * theirs * own), fitted, gain)
+    return (head / gain[:, None].astype(np.float32) - metered) * (weight > 0)
 
 
 def _quietness(rest: Floats, seen: Bools, settings: Settings) -> Floats:

@@ -44,7 +44,7 @@ def distance_odds(known: Known, transformer: Ints, nearby: int, settings: Settin
         """Of the nearest transformers, and of the examples' own. Some chance is left for one with no position."""
         near, mine, rest = ((1 + (each / (scale * usual)) ** 2) ** -power for each in (distance, own, far))
         total = near.sum(axis=1) + rest + TINY
-        return near / total[:, None], mine / total[examples]
+        return near / total[:, None], mine / total[examples] * (own <= 1.001 * distance[examples, -1])
 
     shapes = list(product(SCALES, POWERS))
     fits = [
