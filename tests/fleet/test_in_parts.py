@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ from voltprint.commands.part_tasks import solve_part
 from voltprint.fleet import splitting
 from voltprint.fleet.workers import Workers
 from voltprint.io import parquet
-from voltprint.simulate import TownSpec, simulate_town
+from voltprint.simulate import ENERGY, TownSpec, simulate_town
 
 TOWN = TownSpec(transformers=4, homes=(28, 36), days=3, head_share=0.5, reports_power=True)
 ANSWER = ["meter", "channel", "transformer", "phase"]
@@ -153,3 +154,15 @@ def test_dask_gives_the_local_result_and_survives_a_killed_worker(utility, tmp_p
                 worker.kill()
                 worker.wait()
     pd.testing.assert_frame_equal(remote.assignments, local.assignments)
+
+
+@pytest.mark.parametrize("columns", [[], ["voltage"]], ids=["heads have voltage", "no voltage at all"])
+def test_energy_alone_is_solved_in_parts(in_this_process, columns):
+    town = simulate_town(replace(ENERGY, transformers=9, homes=(28, 36), days=7, interval_minutes=60), 0)
+    result = voltprint.identify(town.readings.drop(columns=columns), town.records)
+    rows = result.assignments.merge(town.truth, on=["meter", "channel"], suffixes=("", "_true"))
+    right = (rows.transformer == rows.transformer_true) & (rows.phase == rows.phase_true)
+    assert result.run["parts"]["count"] > 1
+    assert right[rows.status != "uncertain"].all()
+    assert right.mean() > 0.93
+    assert result.transformers.customers.sum() == town.truth.meter.nunique()

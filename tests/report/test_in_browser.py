@@ -9,7 +9,7 @@ import voltprint
 from voltprint.data import pictures
 from voltprint.io.csv import to_csv
 from voltprint.report import identification
-from voltprint.simulate import MV_DEMO, simulate_feeder
+from voltprint.simulate import ENERGY, MV_DEMO, simulate_feeder, simulate_town
 from voltprint.topology.paper import DCTCSettings
 
 
@@ -95,7 +95,7 @@ def test_the_page_says_what_it_left_out(opened, identified, monkeypatch):
     page.locator("#rows button").first.click()
     draw_all(page)
     text = page.inner_text("main")
-    for words in ("20 channels that most need", "Its voltages were left out", "matrices of 3 less urgent"):
+    for words in ("20 channels that most need", "Nothing is drawn for it", "matrices of 3 less urgent"):
         assert words in text
 
 
@@ -150,3 +150,20 @@ def test_a_calibration_has_its_table_and_charts(opened, markup, tmp_path):
     page.fill("#search", name)
     assert set(column(page, 1)) == {name}
     assert_no_markup(page)
+
+
+def test_pairs_energy_and_feeders_are_drawn(opened):
+    spec = replace(ENERGY, transformers=4, homes=(10, 16), days=5, voltage_share=0.5, delta_share=0.5, mv_feeders=2)
+    town = simulate_town(replace(spec, has_places=True), 0)
+    result = voltprint.reconstruct(town.readings, town.records, transformer_records=town.transformer_records)
+    page, table = opened(result), result.assignments
+    name = table.transformer[table.phase == "AB"].iloc[0]
+    page.select_option("#transformer", name)
+    draw_all(page)
+    assert f"{(table.transformer == name).sum()} channels" in page.inner_text("#summary")
+    assert page.locator("#panel .xtick").all_text_contents()[:3] == ["AB", "BC", "CA"]
+    assert "Phase AB" in page.locator("#map .legendtext").all_text_contents()
+    assert page.locator("#feeders + div tbody tr").count() == 4
+    page.fill("#search", table.meter[table.evidence.str.startswith("Its load") & (table.status != "confirmed")].iloc[0])
+    page.locator("#rows button").first.click()
+    assert "Change of load (kW)" in page.locator("#details .ytitle").all_text_contents()

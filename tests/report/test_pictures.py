@@ -37,7 +37,7 @@ def test_the_similarity_matrix_has_a_block_for_each_phase(identified):
     matrices = drawings(identified, "similarity").values()
     assert len(matrices) == 3
     for drawing in matrices:
-        phase = np.repeat(range(3), drawing["sizes"])
+        phase = np.repeat(range(6), drawing["sizes"])
         same = (phase[:, None] == phase)[np.tri(len(phase), k=-1, dtype=bool)]
         alike = unpacked(drawing["lower"])
         assert alike[same].mean() > alike[~same].mean() + 0.3
