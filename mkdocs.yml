@@ -46,6 +46,7 @@ nav:
       - Simulators: simulator.md
   - Methods:
       - Transformers and phases: method.md
+      - Supplies, energy and MV feeders: supplies.md
       - LV cables: reconstruction.md
       - MV calibration: calibration.md
       - DCTC and its baselines: dctc.md

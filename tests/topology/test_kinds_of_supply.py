@@ -54,7 +54,8 @@ def test_pairs_are_written_back_in_the_users_spelling():
 def test_a_split_phase_meter_with_a_record_for_each_leg_has_both_corrected():
     town, plain = solved(TOWNS["split phase"])
     legs = town.readings.groupby("meter", observed=True).channel.nunique().loc[lambda count: count == 2].index
-    meter = plain.assignments.query("status == 'corrected' and channel == '' and meter in @legs").meter.iloc[0]
+    corrected = plain.assignments.query("status == 'corrected' and channel == ''").meter
+    meter = corrected[corrected.isin(legs)].iloc[0]
     own = town.records.meter == meter
     records = pd.concat(
         [town.records[~own].assign(channel=""), *(town.records[own].assign(channel=c) for c in ("L1", "L2"))]
@@ -91,6 +92,6 @@ def test_tied_transformers_are_reported_and_no_record_is_corrected_between_them(
     town, result = solved(TownSpec(**SMALL | {"days": 7, tie: 1}, head_share=float(metered), reports_power=metered))
     assert result.transformers.tied_with.tolist() == town.transformer_truth.tied_with.tolist()
     tied = town.transformer_truth.query("tied_with != ''").transformer
-    rows = result.assignments.query("transformer in @tied and recorded_transformer in @tied")
+    rows = result.assignments[result.assignments[["transformer", "recorded_transformer"]].isin([*tied]).all(axis=1)]
     assert (rows.transformer == rows.recorded_transformer).all()
     assert any("tied together" in note for note in result.notes)
