@@ -110,11 +110,13 @@ def _signature(voltage: Floats, belief: Floats) -> Floats:
     place = vectors[:, :shared] * np.sqrt(np.maximum(values[:shared], 0))
     strength = np.minimum(np.sum(place**2, axis=1) / np.median(np.sum(place**2, axis=1)), 1)[:, None]
     belief, signature = log_softmax(belief, axis=1), np.zeros_like(belief)
+    # The direction of a group with few others on record is mostly a guess.
+    unusual = UNUSUAL + 1 / (1 + np.exp(belief).sum(axis=0) - np.exp(belief)) ** 2 * (1 - UNUSUAL)
     for _ in range(4):
         member = softmax(belief + signature, axis=1)
         groups = unit(member.T @ place - member[..., None] * place[:, None])
         cosine = np.einsum("pd,pgd->pg", unit(place), groups) * strength
-        chance = softmax(SHARPNESS[:, None, None] * cosine, axis=2) * (1 - UNUSUAL) + UNUSUAL / len(CONNECTIONS)
+        chance = softmax(SHARPNESS[:, None, None] * cosine, axis=2) * (1 - unusual) + unusual / len(CONNECTIONS)
         fit = logsumexp(np.log(chance) + belief, axis=2).sum(axis=1)
         signature = np.log(chance[np.flatnonzero(fit >= fit.max() - 0.5)[0]])
     return signature
