@@ -35,7 +35,7 @@ def main() -> None:
     seed = parser.parse_args().seed
     towns = [simulate_town(spec, seed) for spec in KINDS.values()]
     for name, changes in VARIANTS.items():
-        with patch("voltprint.topology.findings.infer", partial(infer, settings=replace(SETTINGS, **changes))):
+        with patch("voltprint.analysis.findings.infer", partial(infer, settings=replace(SETTINGS, **changes))):
             rows = pd.concat(map(judged, towns))
         sure, wrong = rows.confidence >= 0.95, ~rows.right
         print(

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from voltprint.parameters.auto import calibrate
-from voltprint.parameters.prediction import predict
+from voltprint.impedance.mv_calibration import calibrate_feeder
+from voltprint.impedance.mv_model import predict
 from voltprint.simulate import MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec, simulate_feeder
 
 KINDS = {
@@ -20,7 +20,7 @@ KINDS = {
 def figures(spec: FeederSpec, seed: int) -> dict[str, float]:
     case = simulate_feeder(spec, seed)
     feeder, true = case.feeder, case.true_impedance
-    fitted = calibrate(feeder, case.measurements, case.holidays)
+    fitted = calibrate_feeder(feeder, case.measurements, case.holidays)
     found, real = fitted.estimates, true > 0
     held = (found.low <= true) & (true <= found.high)
     narrow = real & (found.high - found.low <= 0.3 * found.value)

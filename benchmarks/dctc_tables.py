@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 import voltprint
+from voltprint.api.evaluate import agreement
 from voltprint.model.supply import PHASES
+from voltprint.papers.dctc import stages as naming
+from voltprint.papers.dctc.equations import interpolate
+from voltprint.papers.dctc.methods import METHODS, cluster_around_heads
+from voltprint.papers.dctc.settings import DCTCSettings
 from voltprint.simulate import PAPER_COMPACT, PAPER_LONG, Town, simulate_town
-from voltprint.topology.measures import agreement
-from voltprint.topology.paper import METHODS, DCTCSettings, naming
-from voltprint.topology.paper.methods import cluster_around_heads
-from voltprint.topology.paper.prepare import interpolate
 
 TOWNS = {"compact": PAPER_COMPACT, "long": PAPER_LONG}
 KEY = ["meter", "channel"]

@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import silhouette_score
 
-from voltprint.parameters.cleaning import cleaned, spikes
-from voltprint.parameters.paper import calibrate
-from voltprint.parameters.prediction import predict
-from voltprint.parameters.regimes.search import find_clusters
+from voltprint.impedance.loads import cleaned, spikes
+from voltprint.impedance.mv_model import predict
+from voltprint.impedance.regime_test import find_clusters
+from voltprint.papers.parameters.calibration import calibrate_as_published
 from voltprint.simulate import MV_PAPER, SimulatedFeeder, simulate_feeder
 
 METHODS = ["ls", "mcmc", "smbo"]
@@ -41,7 +41,7 @@ def clusterings(case: SimulatedFeeder) -> Iterator[dict]:
 def errors(case: SimulatedFeeder, method: str, regimes: bool, seed: int) -> dict:
     """A row of table 2. Fitted samples are compared with the readings, and later days with noise-free readings."""
     feeder = case.feeder
-    fitted = calibrate(feeder, case.measurements, case.holidays, method=method, regimes=regimes, seed=seed)
+    fitted = calibrate_as_published(feeder, case.measurements, case.holidays, method=method, regimes=regimes, seed=seed)
     read = cleaned(feeder, case.measurements).voltage_v
     read = np.where(spikes(read, least=0.03), np.nan, read)
     row = {"Algorithm": method + (", regimes" if regimes else ""), "Sets": len(fitted.models)}

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.reader import read_samples
 
 TIMES = pd.date_range("2025-03-01", periods=2000, freq="15min")
 FORMS = {"plain": (",", ".", "%Y-%m-%d %H:%M:%S"), "semicolons": (";", ",", "%d.%m.%Y %H:%M")}

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 import voltprint
+from voltprint.api.evaluate import ari
 from voltprint.simulate import DEMO, Changes, simulate_town
-from voltprint.topology.measures import ari
 
 TOWN = replace(DEMO, days=14, head_share=1)
 

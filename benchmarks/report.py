@@ -16,10 +16,10 @@ import pandas as pd
 from playwright.sync_api import sync_playwright
 
 import voltprint
-from voltprint.data.pictures import capped
-from voltprint.results.identification import Identification
+from voltprint.api.identify import Identification
+from voltprint.model.outcome import capped
 from voltprint.simulate import DEMO, simulate_town
-from voltprint.simulate.places import place_homes
+from voltprint.simulate.records import place_homes
 
 METERS = 50_000
 REPEATS = 3

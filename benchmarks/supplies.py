@@ -56,7 +56,7 @@ FIRM = ["confirmed", "corrected", "filled"]
 
 
 def counts(town: Town, without: str) -> dict[str, int]:
-    with patch("voltprint.topology.findings.infer", partial(infer, settings=replace(SETTINGS, without={without}))):
+    with patch("voltprint.analysis.findings.infer", partial(infer, settings=replace(SETTINGS, without={without}))):
         result = voltprint.identify(town.readings, town.records, transformer_records=town.transformer_records)
     rows = result.assignments.merge(town.truth, "left", ["meter", "channel"], suffixes=("", "_true"))
     right, sure = (rows.transformer == rows.transformer_true) & (rows.phase == rows.phase_true), rows.confidence >= 0.95

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import voltprint
+from voltprint.api.evaluate import ari
 from voltprint.simulate import Changes, Faults, TownSpec, simulate_town
-from voltprint.topology.measures import ari
 
 TOWN = TownSpec(transformers=3, homes=(25, 45), days=7, reports_power=True)
 

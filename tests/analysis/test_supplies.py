@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import voltprint
-from voltprint.analysis.connections import connected
+from voltprint.analysis.areas import connected
 from voltprint.model.supply import CONNECTIONS
 from voltprint.simulate import SPLIT_PHASE, TownSpec, simulate_town
 

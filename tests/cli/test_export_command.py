@@ -7,7 +7,7 @@ import pytest
 
 from voltprint import InputError, export
 
-STORED = Path(__file__).parents[1] / "commands" / "stored_v1"
+STORED = Path(__file__).parents[1] / "api" / "stored_v1"
 
 
 def test_writes_the_model_and_its_names(command, tmp_path):

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 import voltprint
-from voltprint.commands import in_parts, running
-from voltprint.commands.part_tasks import solve_part
+from voltprint.api import identify as running
+from voltprint.api import in_parts
+from voltprint.api.in_parts import solve_part
 from voltprint.fleet import splitting
 from voltprint.fleet.workers import Workers
-from voltprint.io import parquet
+from voltprint.io.tables import sources as parquet
 from voltprint.simulate import ENERGY, TownSpec, simulate_town
 
 TOWN = TownSpec(transformers=4, homes=(28, 36), days=3, head_share=0.5, reports_power=True)

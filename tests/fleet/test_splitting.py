@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voltprint.data.readings import Readings
 from voltprint.fleet import splitting
-from voltprint.fleet.sketches import sketch
+from voltprint.fleet.supplies import sketch
+from voltprint.model.readings import Readings
 
 FEEDERS, TIMES = 5, 900
 ZONES = [((1, 0, 0), 90), ((1, 1, 0), 20), ((0, 1, 0), 60), ((0, 1, 1), 10), ((0, 0, 1), 20)]

@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voltprint.data.options import silent
 from voltprint.fleet import splitting
 from voltprint.fleet.workers import workers
+from voltprint.model.options import silent
 
 
 def test_a_task_that_kills_its_process_takes_no_other_along():

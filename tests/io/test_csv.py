@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voltprint import InputError
-from voltprint.io.cells import numbers
-from voltprint.io.formulas import guard, unguard
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.reader import read_samples
 from voltprint.io.records import read_records
-from voltprint.io.sources import load
-from voltprint.io.table import Layout
+from voltprint.io.tables.cells import numbers
+from voltprint.io.tables.sheets import guard, unguard
+from voltprint.io.tables.sources import load
+from voltprint.io.tables.table import Layout
 
 CLEAN = "timestamp,meter,voltage,p_kw\n2025-03-04 10:00,007,230.5,1\n2025-03-04 10:15,Süd 2,231,2\n"
 NUMBERS = Layout(("id", "x"), ("y",), numeric=("x", "y"))

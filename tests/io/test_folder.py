@@ -3,7 +3,7 @@ import json
 import pytest
 
 from voltprint import InputError
-from voltprint.io.folder import write_folder
+from voltprint.io.results.folder import write_folder
 
 
 def test_replaces_its_own_files_and_keeps_the_users(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import voltprint
 from voltprint import InputError
-from voltprint.io.industry import read_industry
+from voltprint.io.readings.reader import read_industry
 
 
 def s14(meters, kind="S14"):

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint import InputError
-from voltprint.data.grid import to_grid
-from voltprint.data.reading_options import ReadingOptions
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.reader import read_samples
+from voltprint.model.options import ReadingOptions
+from voltprint.preprocess.time_grid import on_time_grid
 
 TIMES = pd.date_range("2025-03-01 03:00", periods=24, freq="3h")
 KEYS = [("007", ""), ("7", ""), ("head", "L1"), ("head", "L2"), ("head", "L3")]
@@ -18,7 +18,7 @@ seeded = settings(max_examples=6, derandomize=True, deadline=None)
 def read(*sources, **options):
     notes = []
     samples = read_samples(sources, notes, options=ReadingOptions(**options))
-    return to_grid(samples, notes), " ".join(notes)
+    return on_time_grid(samples, notes), " ".join(notes)
 
 
 def truth(rng):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voltprint.data.grid import to_grid
-from voltprint.io.layouts.measures import measure, measures
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.measures import measure, measures
+from voltprint.io.readings.reader import read_samples
+from voltprint.preprocess.time_grid import on_time_grid
 
 TIMES = pd.date_range("2025-03-01", periods=60, freq="15min")
 
@@ -14,7 +14,7 @@ TIMES = pd.date_range("2025-03-01", periods=60, freq="15min")
 def read(*tables):
     notes = []
     frames = [pd.DataFrame({"timestamp": TIMES, "meter": "m", **columns}).dropna() for columns in tables]
-    return to_grid(read_samples(frames, notes), notes), " ".join(notes)
+    return on_time_grid(read_samples(frames, notes), notes), " ".join(notes)
 
 
 def register(power, start=98_765.0):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint import InputError
-from voltprint.data.grid import to_grid
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.reader import read_samples
+from voltprint.preprocess.time_grid import on_time_grid
 
 TIMES = pd.date_range("2025-03-01 00:15", periods=30, freq="15min")
 
@@ -20,7 +20,7 @@ def long_table(voltage, meters):
 
 def read(*sources):
     notes = []
-    return to_grid(read_samples(sources, notes), notes), notes
+    return on_time_grid(read_samples(sources, notes), notes), notes
 
 
 @settings(max_examples=15)

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint import InputError
-from voltprint.data.ids import same_but_for_zeros
 from voltprint.io.records import read_records
+from voltprint.preprocess.ids import same_but_for_zeros
 
 SPELLINGS = [
     ("A", "B", "C", "ABC"),

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint import InputError
-from voltprint.io import limits
-from voltprint.io.csv import to_csv
-from voltprint.io.network import read_network
-from voltprint.io.readings import read_samples
+from voltprint.io.network.books import read_network
+from voltprint.io.readings.reader import read_samples
 from voltprint.io.records import read_records
-from voltprint.io.sources import expand, label
+from voltprint.io.tables import archives as limits
+from voltprint.io.tables.csv import to_csv
+from voltprint.io.tables.sources import expand, label
 
 IDS = ["001", "01", "Peña, 3", "=1+1", "<b>x</b>", "123456789012345678"]
 SPELLINGS = ["%Y-%m-%dT%H:%M:%S", "%d.%m.%Y %H:%M", "%m/%d/%y %I:%M %p", "%d-%b-%Y %H:%M", "%Y%m%d%H%M"]

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 from voltprint import InputError
-from voltprint.io.holidays import read_holidays
-from voltprint.io.table import Table
-from voltprint.io.timestamps import timestamps
+from voltprint.io.network.books import read_holidays
+from voltprint.io.tables.table import Table
+from voltprint.io.tables.timestamps import timestamps
 
 
 def read(cells, others=None, **options):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from voltprint import InputError
-from voltprint.io.finished import digest
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.reader import read_samples
 from voltprint.io.records import read_records
+from voltprint.io.results.work import digest
 from voltprint.io.transformer_records import with_transformer_records
 
 METERS = pd.DataFrame({"meter": [*"abcde"], "transformer": ["T01", "T01", "T01", "007", "007"]})

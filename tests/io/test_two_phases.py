@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint import InputError, calibrate, evaluate, predict
-from voltprint.data.grid import to_grid
-from voltprint.data.readings import LINE_CHANNELS
-from voltprint.data.spelling import PLAIN
-from voltprint.io.aliases import PHASE_SETS
-from voltprint.io.layouts.measures import measure
-from voltprint.io.readings import read_samples
+from voltprint.io.readings.measures import measure
+from voltprint.io.readings.reader import read_samples
 from voltprint.io.records import read_records
+from voltprint.io.tables.titles import PHASE_SETS
+from voltprint.model.readings import LINE_CHANNELS
+from voltprint.model.supply import PLAIN
+from voltprint.preprocess.time_grid import on_time_grid
 from voltprint.simulate import FeederSpec, simulate_feeder
 
 TIMES = pd.date_range("2025-03-01", periods=6, freq="h")
@@ -32,7 +32,7 @@ def table(meter="m", **columns):
 def read(*sources):
     notes = []
     samples = read_samples(sources, notes)
-    return to_grid(samples, notes), samples.channel_names, " ".join(notes)
+    return on_time_grid(samples, notes), samples.channel_names, " ".join(notes)
 
 
 @seeded

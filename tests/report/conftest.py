@@ -5,7 +5,7 @@ import pytest
 
 import voltprint
 from voltprint.simulate import Changes, TownSpec, simulate_town
-from voltprint.simulate.places import place_homes
+from voltprint.simulate.records import place_homes
 
 TOWN = TownSpec(transformers=3, homes=(18, 26), days=7, reports_power=True, changes=Changes(phase_moves=1))
 MARKUP = "=</script><b>x</b><a href='#x'>&amp;,\""

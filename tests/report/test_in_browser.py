@@ -6,11 +6,11 @@ from dataclasses import replace
 import pandas as pd
 
 import voltprint
-from voltprint.data import pictures
-from voltprint.io.csv import to_csv
+from voltprint.io.tables.csv import to_csv
+from voltprint.model import outcome as pictures
+from voltprint.papers.dctc.settings import DCTCSettings
 from voltprint.report import identification
 from voltprint.simulate import ENERGY, MV_DEMO, simulate_feeder, simulate_town
-from voltprint.topology.paper import DCTCSettings
 
 
 def column(page, number):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from voltprint.io.locations import read_locations
 from voltprint.io.records import read_records
+from voltprint.io.transformer_records import read_locations
 
 
 def located(**columns):

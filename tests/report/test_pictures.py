@@ -6,9 +6,8 @@ import json
 import numpy as np
 import pandas as pd
 
-from voltprint.data.outcome import Outcome, merged
-from voltprint.data.pictures import MOST_BYTES, Picture, picture_table
-from voltprint.io import finished
+from voltprint.io.results import work as finished
+from voltprint.model.outcome import MOST_BYTES, Outcome, Picture, merged, picture_table
 
 
 def unpacked(text):

@@ -7,9 +7,9 @@ import opendssdirect as dss
 import pytest
 
 from voltprint.simulate import SPLIT_PHASE, TownSpec
+from voltprint.simulate.circuit import list_loads, load_kva
 from voltprint.simulate.demand import draw_demand
 from voltprint.simulate.layout import lay_out_grid
-from voltprint.simulate.loads import list_loads, load_kva
 from voltprint.simulate.power_flow import solve_flow
 from voltprint.simulate.supply import draw_supply
 

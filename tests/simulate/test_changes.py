@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voltprint.data.errors import InputError
+from voltprint.model.notes import InputError
 from voltprint.simulate import Changes, TownSpec, simulate_town
 
 STILL = TownSpec(

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 
 from voltprint.simulate import TownSpec
-from voltprint.simulate.clock import hours
 from voltprint.simulate.demand import draw_demand
+from voltprint.simulate.draws import hours
 from voltprint.simulate.layout import lay_out_grid
 
 SPEC = TownSpec(transformers=2, homes=(50, 50), three_phase_share=0, days=4, pv_share=0, ev_share=0)

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voltprint.data.errors import InputError
+from voltprint.model.notes import InputError
 from voltprint.simulate import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec, simulate_feeder
-from voltprint.simulate.mv.conditions import draw_load_va
+from voltprint.simulate.feeder import draw_load_va
 
 EXACT = FeederSpec(
     transformers=6,

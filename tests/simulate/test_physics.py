@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from voltprint.data.errors import InputError
+from voltprint.model.notes import InputError
 from voltprint.simulate import TownSpec, simulate_town
 from voltprint.simulate.demand import Demand
 from voltprint.simulate.layout import lay_out_grid

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voltprint.data.errors import InputError
+from voltprint.model.notes import InputError
 from voltprint.simulate import DELTA, ENERGY, LINE_TO_LINE, SPLIT_PHASE, Changes, Faults, TownSpec, simulate_town
 
 PAIRS = {"AB", "BC", "CA"}

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voltprint.data.errors import InputError
+from voltprint.model.notes import InputError
 from voltprint.simulate import AMERICAN, DEMO, PAPER_COMPACT, PAPER_LONG, RURAL, TownSpec, simulate_town
 
 SMALL = TownSpec(transformers=2, homes=(5, 15), days=0.25)

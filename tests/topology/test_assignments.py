@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 from voltprint import InputError
-from voltprint.data.readings import Readings
-from voltprint.data.roster import roster
 from voltprint.io.records import read_records
+from voltprint.model.readings import Readings
+from voltprint.preprocess.roster import roster
 from voltprint.topology.assignments import Names, answers, assignments, published
-from voltprint.topology.from_records import known_from
 from voltprint.topology.inference import Sureness
+from voltprint.topology.known import known_from
 
 
 def channels_of(keys, records):

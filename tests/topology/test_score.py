@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import voltprint
 from voltprint.model.supply import Supplies
 from voltprint.simulate import AMERICAN, TownSpec, simulate_town
-from voltprint.topology import episodes, search
+from voltprint.topology import changes as episodes
+from voltprint.topology import search
 from voltprint.topology.score import LARGEST, LATEST, Trials
 from voltprint.topology.search import Moves, climb
 
@@ -26,7 +27,7 @@ TOWNS = (
 def solved(spec):
     town, solutions = simulate_town(spec, 5), []
     solve = episodes.solve
-    with patch.object(episodes, "solve", lambda *given: solutions.append(solve(*given)) or solutions[-1]):
+    with patch.object(episodes, "label_channels", lambda *given: solutions.append(solve(*given)) or solutions[-1]):
         voltprint.identify(town.readings, town.records)
     return solutions[0]
 

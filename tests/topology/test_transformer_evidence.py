@@ -72,7 +72,7 @@ def test_outages_settle_what_coarse_voltages_leave_open(judged):
         replace(RURAL, transformers=16, days=2, interval_minutes=30, resolution_v=1, reports_power=False, faults=faults)
     )
     rows = judged(voltprint.identify(town.readings, town.records), town)
-    with patch("voltprint.topology.findings.infer", partial(infer, settings=replace(SETTINGS, without={"outages"}))):
+    with patch("voltprint.analysis.findings.infer", partial(infer, settings=replace(SETTINGS, without={"outages"}))):
         without = judged(voltprint.identify(town.readings, town.records), town)
     sure, before = ((r.transformer_confidence >= 0.98) & (r.transformer == r.transformer_true) for r in (rows, without))
     assert sure.sum() > before.sum()

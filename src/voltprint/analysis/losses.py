@@ -6,11 +6,10 @@ from math import hypot
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Floats, Ints, mean_or_zero
-from voltprint.data.circuit import Area, Circuit
-from voltprint.parameters.lv.demand import Demand
-from voltprint.parameters.lv.fit import Fitted
-from voltprint.parameters.lv.flow import losses_w, solve
+from voltprint.impedance.lv_fit import Fitted
+from voltprint.impedance.lv_flow import Demand, losses_w, lv_power_flow
+from voltprint.model.network import Area, Circuit
+from voltprint.numerics.arrays import TINY, Floats, Ints, mean_or_zero
 
 GAIN_ERROR = 0.007
 LOSS_ERROR = 0.15
@@ -72,7 +71,9 @@ def _lost_w(area: Area, load: Demand, row: int) -> float:
 
 
 def mean_losses_w(circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats) -> float:
-    return _with_peaks(lambda v, va: losses_w(circuit, solve(circuit, drawn, v, va, sweeps=2)), source_v, power_va)
+    return _with_peaks(
+        lambda v, va: losses_w(circuit, lv_power_flow(circuit, drawn, v, va, sweeps=2)), source_v, power_va
+    )
 
 
 def _with_peaks(losses: Callable[[Floats, Floats], Floats], *series: Floats) -> float:

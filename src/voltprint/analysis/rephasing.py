@@ -1,4 +1,4 @@
-"""Choose the few customers whose move to another phase cuts losses and unbalance most."""
+"""How evenly a transformer's phases are loaded, and the few moves that would cut losses and unbalance most."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -6,9 +6,20 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.data.circuit import PAIRED, Circuit
-from voltprint.parameters.lv.flow import coupling, directions
+from voltprint.impedance.lv_flow import coupling, directions
+from voltprint.model.network import PAIRED, Circuit, Phasors
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints
+
+
+def unbalance(phase_va: Floats, phasors: Phasors, three_wire: bool) -> float:
+    """The neutral's current over the sum of the phases', both as root mean squares: 0 if even, 1 if all is on one.
+
+    With no neutral, three times the negative-sequence current takes its place, which gives 0.87 if all is on one pair.
+    """
+    current = phase_va[0] - 1j * phase_va[1]
+    uneven = (phasors[:3].conj() if three_wire else phasors[:3]) @ current
+    return float(np.sqrt(np.mean(np.abs(uneven) ** 2) / (np.mean(np.abs(current).sum(axis=0) ** 2) + TINY)))
+
 
 MOST_MOVES = 4
 CANDIDATES = 14

@@ -1,19 +1,20 @@
 """The ``voltprint`` program: its commands and exit codes."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
-from voltprint.cli.calibrate import calibrate
-from voltprint.cli.console import escape_what_cannot_be_shown
-from voltprint.cli.demo import demo
-from voltprint.cli.export import export
-from voltprint.cli.identify import identify
-from voltprint.cli.inspect import inspect
-from voltprint.cli.predict import predict
-from voltprint.cli.reconstruct import reconstruct
-from voltprint.data.errors import InputError
+from voltprint.cli.commands import calibrate, demo, export, identify, inspect, predict, reconstruct
+from voltprint.model.notes import InputError
+
+
+def escape_what_cannot_be_shown() -> None:
+    """Such a letter is then printed as its code point, as Python already does on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)

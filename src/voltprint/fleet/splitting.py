@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Bools, Floats, Ints, unit
-from voltprint.fleet.sketches import Sketch, without
-from voltprint.fleet.supplies import majority, supplies
+from voltprint.fleet.supplies import Sketch, majority, supplies, without
+from voltprint.numerics.arrays import Bools, Floats, Ints, unit
 
 MOST_CHANNELS = 4000
 """In one part. The default method compares every two channels of a part."""

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from voltprint.data.errors import InputError
-from voltprint.data.options import Progress
+from voltprint.model.notes import InputError
+from voltprint.model.options import Progress
 
 Result = TypeVar("Result")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

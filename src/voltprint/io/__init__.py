@@ -1,1 +1,1 @@
-"""Files in and out. Reading goes source -> ``Table`` -> typed columns -> ``Samples`` or ``Records``."""
+"""Files in and out."""

@@ -1,1 +1,1 @@
-"""Values that describe a grid."""
+"""Values that pass between the other packages."""

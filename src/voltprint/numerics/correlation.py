@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints
 
 FEW_GAPS = 0.9
 """The gaps of a series with this share of the readings are taken to be unrelated to any other's."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from voltprint.data.arrays import Bools, Floats, Ints
+from voltprint.numerics.arrays import Bools, Floats, Ints
 
 
 def numbered(*keys: Ints) -> Ints:

@@ -1,14 +1,14 @@
-"""The report of a calibration."""
+"""The report of a calibration, and its notebook view."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Floats, Ints, median
-from voltprint.report.columns import by_column
-from voltprint.report.pages import render
+from voltprint.numerics.arrays import Floats, Ints, median
+from voltprint.report.pages import by_column, render
 
 MOST_POINTS = 1500
 """For each chart; more would not show."""
@@ -43,7 +43,7 @@ def errors_percent(view: CalibrationView) -> tuple[Floats, Floats]:
     return 100 * (view.before_v / measured - 1), 100 * (view.after_v / measured - 1)
 
 
-def report(view: CalibrationView) -> str:
+def calibration_report(view: CalibrationView) -> str:
     """One page that needs no other file and no network."""
     before, after = errors_percent(view)
     compared = ~np.isnan(before + after)
@@ -101,3 +101,10 @@ def _regimes(view: CalibrationView) -> list[dict[str, list[float | None]]]:
         {"x": _listed(points[regime == number, 0], 3), "y": _listed(points[regime == number, 1], 3)}
         for number in range(regime.max() + 1)
     ]
+
+
+def notebook_view(result: object, table: pd.DataFrame, notes: list[str]) -> str:
+    """The result's one-line summary, the table's first rows, and the notes."""
+    with pd.option_context("display.max_colwidth", None):
+        rows = table.head(10).to_html(index=False)
+    return f"<p>{escape(repr(result)[1:-1])}</p>{rows}" + "".join(f"<p>Note: {escape(note)}</p>" for note in notes)

@@ -1,4 +1,4 @@
-"""The report and the notebook view of an identification."""
+"""The reports of an identification and of a reconstruction, and their notebook view."""
 
 import json
 from dataclasses import dataclass
@@ -6,11 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from voltprint.data.pictures import MOST_BYTES
-from voltprint.data.spelling import UNNAMED_PHASE
-from voltprint.data.statuses import STATUSES, count_statuses
-from voltprint.report.columns import by_column
-from voltprint.report.pages import render
+from voltprint.model.outcome import MOST_BYTES, STATUSES, count_statuses
+from voltprint.model.supply import THREE_PHASE, UNNAMED_PHASE
+from voltprint.report.pages import by_column, render, title_of
 
 MOST_URGENT_FIRST = ("corrected", "uncertain", "filled", "unknown", "confirmed")
 NOTEBOOK_ROWS = 10
@@ -34,7 +32,7 @@ class IdentificationView:
     """The user's word for each of the ``CONNECTIONS``."""
 
 
-def report(view: IdentificationView) -> str:
+def identification_report(view: IdentificationView) -> str:
     """One page that needs no other file and no network."""
     return render("identification.html", **contents(view))
 
@@ -114,3 +112,59 @@ def _places(locations: pd.DataFrame | None, rows: pd.DataFrame) -> dict[str, Any
     degrees = "latitude" in locations
     points = locations.set_index("meter").reindex(rows.meter).set_axis(["x", "y"], axis=1).round(6)
     return {"degrees": degrees, "points": by_column(points)}
+
+
+MOST_SEGMENTS = 30_000
+"""In the page, those of the transformers with the highest losses first."""
+
+
+def reconstruction_report(view: IdentificationView) -> str:
+    """One page that needs no other file and no network."""
+    tables, page = view.tables, contents(view)
+    losses = tables["losses"].sort_values("technical_loss_kwh", ascending=False)
+    ties = _ties(pd.concat([tables[name][["transformer", "tied_with"]] for name in ("losses", "segments")]))
+    listed = [ties.get(name, [name])[0] for name, *_ in page["transformers"]]
+    sizes = tables["segments"].transformer.value_counts()
+    in_order = sizes.reindex(losses.transformer[losses.transformer.isin(listed)]).dropna()
+    drawn = in_order.index[in_order.cumsum() <= MOST_SEGMENTS]
+    single_phase = tables["assignments"].drop_duplicates("meter", keep=False).set_index("meter").phase
+    single_phase = single_phase[single_phase != THREE_PHASE]
+    segments = _of(tables["segments"], drawn).drop(columns=["x_ohm", "tied_with"])
+    shown = {name: _of(tables[name], listed) for name in ("losses", "loading", "rephasing")}
+    return render(
+        "reconstruction.html",
+        **page,
+        cables={
+            "segments": by_column(segments.assign(phase=segments.meter.map(single_phase).fillna(""))),
+            **{name: by_column(table) for name, table in shown.items()},
+            "ties": ties,
+            "titles": {name: [(column, title_of(column)) for column in table][1:] for name, table in shown.items()},
+        },
+        trees_left_out=len(sizes) - len(drawn),
+        losses=_without_blank_ties(losses),
+        tied=bool(ties),
+        alarms=losses[losses.alarm != ""],
+        joints=tables["joints"][["meter", "channel", "transformer", "reason"]],
+        plans=_without_blank_ties(tables["rephasing"].drop_duplicates("transformer")),
+        rephased=len(tables["rephasing"]),
+        limits=tables["impedances"].note[lambda note: note != ""].value_counts().to_dict(),
+    )
+
+
+def _ties(table: pd.DataFrame) -> dict[str, list[str]]:
+    """For each tied transformer, all in its group. The tables hold the group under the first."""
+    rows = table[table.tied_with != ""].drop_duplicates()
+    groups = [[first, *others.split(", ")] for first, others in rows.itertuples(index=False)]
+    return {name: group for group in groups for name in group}
+
+
+def _without_blank_ties(table: pd.DataFrame) -> pd.DataFrame:
+    """With ``tied_with`` beside the transformer, or left out if it says nothing."""
+    rest = table.drop(columns="tied_with")
+    if (table.tied_with != "").any():
+        rest.insert(1, "tied_with", table.tied_with)
+    return rest
+
+
+def _of(table: pd.DataFrame, transformers: pd.Index | list[str]) -> pd.DataFrame:
+    return table[table.transformer.isin(transformers)]

@@ -1,11 +1,25 @@
-"""What every report shares: the templates, and the charting library inlined."""
+"""What every report shares: the templates, the charting library, and tables as the scripts read them."""
 
 from importlib.resources import files
 from typing import Any
 
 import jinja2
+import pandas as pd
 
-from voltprint.data.wording import counted
+from voltprint.model.notes import counted
+
+
+def by_column(table: pd.DataFrame) -> dict[str, Any]:
+    """Each column as a list or, where its cells repeat, as its distinct ``cells`` and each row's ``codes``."""
+    return {name: _column(table[name]) for name in table}
+
+
+def _column(column: pd.Series) -> list[Any] | dict[str, list[Any]]:
+    codes, cells = pd.factorize(column)
+    if 2 * len(cells) < len(column):
+        return {"cells": cells.tolist(), "codes": codes.tolist()}
+    return column.astype(object).where(column.notna(), None).tolist()
+
 
 UNITS = {"kwh": "kWh", "kw": "kW", "kva": "kVA", "kvar": "kvar", "a": "A", "ohm": "Ω", "siemens": "S", "percent": "%"}
 

@@ -1,11 +1,8 @@
 """Seeded towns and MV feeders with known answers: grid layout, demand, power flow, meters, records."""
 
-from voltprint.simulate.changes.spec import Changes
-from voltprint.simulate.faults.spec import Faults
+from voltprint.simulate.feeder import SimulatedFeeder, simulate_feeder
+from voltprint.simulate.feeder_plant import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec
 from voltprint.simulate.grid import Grid
-from voltprint.simulate.mv.feeder import SimulatedFeeder, simulate_feeder
-from voltprint.simulate.mv.presets import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS
-from voltprint.simulate.mv.spec import FeederSpec
 from voltprint.simulate.presets import (
     AMERICAN,
     BLIND,
@@ -25,7 +22,7 @@ from voltprint.simulate.presets import (
     SPARSE,
     SPLIT_PHASE,
 )
-from voltprint.simulate.spec import TownSpec
+from voltprint.simulate.spec import Changes, Faults, TownSpec
 from voltprint.simulate.town import Town, simulate_town
 
 __all__ = [

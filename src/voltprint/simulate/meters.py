@@ -1,15 +1,37 @@
-"""Step 5: read the exact values through imperfect meters."""
+"""Read the exact values through imperfect meters, some of which are bypassed."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.simulate.clock import STEP_MINUTES
-from voltprint.simulate.draws import pick_share
+from voltprint.numerics.arrays import Bools, Floats, Ints
+from voltprint.simulate.draws import STEP_MINUTES, energy_kwh, pick_count, pick_share, pulses
 from voltprint.simulate.grid import Grid
-from voltprint.simulate.meter_errors import gains, gaps, rounded
 from voltprint.simulate.power_flow import Flow
 from voltprint.simulate.spec import TownSpec
+
+MEAN_GAP_INTERVALS = 4
+
+
+def gains(rng: np.random.Generator, shape: int | tuple[int, ...], error_percent: float) -> Floats:
+    """Factors around 1, with the given standard deviation."""
+    return 1 + error_percent / 100 * rng.standard_normal(shape)
+
+
+def rounded(values: Floats, resolution: float) -> Floats:
+    """The nearest multiples of `resolution`; 0 means no rounding."""
+    if resolution == 0:
+        return values
+    return np.round(np.round(values / resolution) * resolution, 9)  # 230.1, not 230.10000000000002
+
+
+def gaps(rng: np.random.Generator, intervals: int, meters: int, share: float) -> Bools:
+    """Runs of lost readings, as intervals by meters. Runs may overlap, which the rate allows for."""
+    runs = rng.poisson(-np.log1p(-share) * intervals * meters / MEAN_GAP_INTERVALS)
+    start, length = rng.integers(intervals, size=runs), rng.geometric(1 / MEAN_GAP_INTERVALS, runs)
+    return pulses((intervals, meters), rng.integers(meters, size=runs), start, length, np.ones(runs)) > 0
+
 
 POWER_DECIMALS = 3
 
@@ -90,3 +112,24 @@ def _read_voltage(spec: TownSpec, within_v: Floats, meter: Ints, rng: np.random.
 def _by_interval(exact: Floats, steps: int) -> Floats:
     intervals = len(exact) // steps
     return exact[: intervals * steps].reshape(intervals, steps, exact.shape[1])
+
+
+def choose_thefts(spec: TownSpec, flow: Flow, spared: list[str], rng: np.random.Generator) -> pd.DataFrame:
+    """On each of some transformers with a head, the heaviest user among the homes that are not `spared`."""
+    points = flow.points.assign(used_kwh=energy_kwh(flow.p_kw))
+    is_head = points["role"] == "head"
+    watched = points["transformer"].isin(points.loc[is_head, "transformer"])
+    free = points[watched & ~is_head & ~points["meter"].isin(spared)]
+    homes = free.groupby(["meter", "transformer"], as_index=False)[["used_kwh"]].sum()
+    heaviest = homes[homes["used_kwh"] > 0].sort_values("used_kwh").drop_duplicates("transformer", keep="last")
+    names = pick_count(rng, sorted(heaviest["transformer"]), spec.thefts, "TownSpec.thefts", "transformers with heads")
+    thefts = heaviest[heaviest["transformer"].isin(names)].sort_values("meter", ignore_index=True)
+    return thefts[["meter", "transformer"]].assign(stolen_kwh=(1 - spec.theft_recorded_share) * thefts["used_kwh"])
+
+
+def hide_stolen_power(spec: TownSpec, flow: Flow, thefts: pd.DataFrame) -> Flow:
+    """The flow as the meters see it. Voltages still follow the whole load."""
+    if thefts.empty:
+        return flow
+    recorded = np.where(flow.points["meter"].isin(thefts["meter"]), spec.theft_recorded_share, 1.0)
+    return replace(flow, p_kw=recorded * flow.p_kw, q_kvar=recorded * flow.q_kvar)

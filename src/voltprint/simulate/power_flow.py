@@ -9,16 +9,13 @@ import pandas as pd
 from power_grid_model import CalculationMethod, ComponentType, PowerGridModel
 from power_grid_model.errors import PowerGridError  # type: ignore[attr-defined]
 
-from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.data.errors import InputError
-from voltprint.simulate.clock import STEPS_PER_DAY
+from voltprint.model.notes import InputError
+from voltprint.numerics.arrays import Bools, Floats, Ints
+from voltprint.simulate.circuit import OVERLOADED, Loads, Secondaries, build_model, list_loads, load_kva, regulator_ids
 from voltprint.simulate.demand import Demand
+from voltprint.simulate.draws import STEPS_PER_DAY
 from voltprint.simulate.grid import NEUTRAL, PHASES, TERMINALS, Grid, Phasors, conductor_rows
-from voltprint.simulate.loads import Loads, list_loads, load_kva
-from voltprint.simulate.model import build_model, regulator_ids
-from voltprint.simulate.secondaries import OVERLOADED, Secondaries
-from voltprint.simulate.supply import Supply
-from voltprint.simulate.voltage_control import Regulators
+from voltprint.simulate.supply import Regulators, Supply
 
 TOLERANCE_PU = 1e-5
 BATCH_STEPS = 2 * STEPS_PER_DAY

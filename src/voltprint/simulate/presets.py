@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from voltprint.simulate.changes.spec import Changes
-from voltprint.simulate.faults.spec import Faults
-from voltprint.simulate.spec import TownSpec
+from voltprint.simulate.spec import Changes, Faults, TownSpec
 
 # The DCTC paper's table 1 (its counts by phase, which sum to 307), on long feeders that share one MV feeder.
 PAPER_LONG = TownSpec(

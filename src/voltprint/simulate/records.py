@@ -1,12 +1,58 @@
-"""Step 7: the utility's records, with their mistakes."""
+"""The utility's records of its meters and transformers, with their mistakes."""
 
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Ints, Texts
+from voltprint.numerics.arrays import Ints, Texts
+from voltprint.simulate.changes import Stages
 from voltprint.simulate.draws import pick_count, pick_share
 from voltprint.simulate.grid import PAIR_FROM, PHASES, Grid, conductor_numbers
 from voltprint.simulate.spec import TownSpec
+
+ORIGIN = (5.0, 52.0)
+"""The longitude and latitude of the town's source."""
+METRES_PER_DEGREE = 111_320
+BEND = 0.45
+"""The standard deviation, in radians, of a main's turn at a junction."""
+
+
+def place_homes(grid: Grid, seed: int = 0) -> pd.DataFrame:
+    """Each home's `meter`, `latitude` and `longitude`. Mains wander outwards, and services leave them sideways."""
+    homes = _home_positions(grid, np.random.default_rng(seed))
+    longitude = ORIGIN[0] + homes["x"] / METRES_PER_DEGREE / np.cos(np.radians(ORIGIN[1]))
+    latitude = ORIGIN[1] + homes["y"] / METRES_PER_DEGREE
+    return homes[["meter"]].assign(latitude=latitude.round(6), longitude=longitude.round(6))
+
+
+def add_places(records: pd.DataFrame, grid: Grid, wrong_share: float, rng: np.random.Generator) -> pd.DataFrame:
+    """The records with each customer's `x` and `y`, in metres east and north of the source."""
+    homes = _home_positions(grid, rng)
+    booked = misplace(homes[homes["meter"].isin(records["meter"])], wrong_share, rng)
+    return records.merge(booked, on="meter", how="left")
+
+
+def misplace(table: pd.DataFrame, share: float, rng: np.random.Generator) -> pd.DataFrame:
+    """Give a share of the rows the `x` and `y` of another row. All are rounded to 0.1 m."""
+    count = len(table)
+    shift = pick_share(rng, count, share) * rng.integers(1, max(count, 2), count)
+    x, y = table[["x", "y"]].to_numpy()[(np.arange(count) + shift) % count].round(1).T
+    return table.assign(x=x, y=y)
+
+
+def _home_positions(grid: Grid, rng: np.random.Generator) -> pd.DataFrame:
+    position, heading = np.zeros(len(grid.nodes), complex), rng.uniform(0, 2 * np.pi, len(grid.nodes))
+    position[grid.transformers.lv_node] = grid.transformers.x_m + 1j * grid.transformers.y_m
+    kinds = grid.nodes.kind.to_numpy()
+    for node, (parent, length_m) in enumerate(zip(grid.nodes.parent, grid.nodes.length_m, strict=True)):
+        if kinds[node] not in ("main", "service"):
+            continue
+        if kinds[parent] == "main":
+            sideways = rng.choice([-1, 1]) * np.pi / 2 * (kinds[node] == "service")
+            heading[node] = heading[parent] + sideways + rng.normal(0, BEND)
+        position[node] = position[parent] + length_m * np.exp(1j * heading[node])
+    homes = grid.channels.drop_duplicates("meter")
+    return homes[["meter"]].assign(x=position[homes.node].real, y=position[homes.node].imag)
+
 
 NEARBY_TRANSFORMERS = 3
 NEARBY_CHANCE = 0.85
@@ -85,3 +131,51 @@ def _other_transformers(grid: Grid, true: pd.Series, rng: np.random.Generator) -
     others = by_distance.shape[1]
     choices = np.where(rng.random(len(true)) < NEARBY_CHANCE, min(NEARBY_TRANSFORMERS, others), others)
     return by_distance[np.arange(len(true)), rng.integers(choices)]
+
+
+def choose_unrecorded(spec: TownSpec, points: pd.DataFrame, rng: np.random.Generator) -> list[str]:
+    """Drawn from the transformers that have a home among `points`."""
+    names = sorted(set(points.loc[points["role"] == "customer", "transformer"]))
+    return pick_count(rng, names, spec.unrecorded_transformers, "TownSpec.unrecorded_transformers", "transformers")
+
+
+def erase_transformers(
+    spec: TownSpec, grid: Grid, records: pd.DataFrame, unrecorded: list[str], rng: np.random.Generator
+) -> pd.DataFrame:
+    """Their customers' records are blank or name the nearest known transformer, and no other record names them."""
+    records = records.copy()
+    true = records["meter"].map(grid.channels.groupby("meter")["transformer"].first())
+    records["transformer"] = records["transformer"].mask(records["transformer"].isin(unrecorded), true)
+    for name, others in zip(unrecorded, grid.neighbours(unrecorded), strict=True):
+        records.loc[true == name, "transformer"] = next(other for other in others if other not in unrecorded)
+    homes = records.index[true.isin(unrecorded)]
+    blank = records.index.isin(homes[pick_share(rng, len(homes), spec.unrecorded_blank_share)])
+    records.loc[blank, "transformer"] = ""
+    records.loc[blank & (records["phase"] != "ABC"), "phase"] = ""
+    return records
+
+
+COLUMNS = {
+    "transformer": "transformer",
+    "mv_feeder": "mv_feeder",
+    "substation": "substation",
+    "rated_kva": "kva",
+    "phase": "phases",
+    "x_m": "x",
+    "y_m": "y",
+}
+
+
+def write_transformer_records(
+    spec: TownSpec, stages: Stages, unrecorded: list[str], rng: np.random.Generator
+) -> pd.DataFrame:
+    """The known transformers as they were at the start. One that is transferred later is booked right until then."""
+    first, last = stages[0].transformers, stages[max(stages)].transformers
+    records = first.loc[~first["transformer"].isin(unrecorded), list(COLUMNS)].rename(columns=COLUMNS)
+    staying = list(records.loc[first["mv_feeder"] == last["mv_feeder"], "transformer"])
+    substation = first.groupby("mv_feeder")["substation"].first()
+    for name in pick_count(rng, staying, spec.wrong_mv_feeders, "TownSpec.wrong_mv_feeders", "transformers"):
+        row = records["transformer"] == name
+        feeder = str(rng.choice(substation.index.difference(records.loc[row, "mv_feeder"])))
+        records.loc[row, ["mv_feeder", "substation"]] = feeder, substation[feeder]
+    return misplace(records.reset_index(drop=True), spec.wrong_place_share, rng)

@@ -1,4 +1,4 @@
-"""Run the simulator's steps in order."""
+"""Simulate a town from end to end, and write down the answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,31 +6,124 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from voltprint.data.faults import Kind
-from voltprint.simulate.changes.events import Change
-from voltprint.simulate.changes.planning import homes_touched, plan_events
-from voltprint.simulate.changes.stages import list_stages, solve_stages
+from voltprint.model.faults import Kind
+from voltprint.numerics.arrays import Bools
+from voltprint.simulate.changes import (
+    Change,
+    Event,
+    Stages,
+    homes_touched,
+    joints_table,
+    list_stages,
+    plan_bad_joints,
+    plan_events,
+    rephase,
+    solve_stages,
+    stage_steps,
+)
 from voltprint.simulate.demand import draw_demand
-from voltprint.simulate.draws import streams
-from voltprint.simulate.faults.outages import plan_line_outages, shed_load
-from voltprint.simulate.faults.planting import plant_faults
-from voltprint.simulate.grid import Grid
-from voltprint.simulate.joints import joints_table, plan_bad_joints
+from voltprint.simulate.draws import energy_kwh, streams, wall_clock
+from voltprint.simulate.faults import plan_line_outages, plant_faults, shed_load
+from voltprint.simulate.grid import Grid, conductor_numbers, loop_ohm
 from voltprint.simulate.layout import lay_out_grid
-from voltprint.simulate.local_time import wall_clock
-from voltprint.simulate.losses import losses_table
-from voltprint.simulate.meters import choose_energy_only, install_meters, read_meters, total_heads
-from voltprint.simulate.places import add_places
-from voltprint.simulate.power_flow import list_points
-from voltprint.simulate.records import write_records
-from voltprint.simulate.rephasing import rephase
+from voltprint.simulate.meters import (
+    choose_energy_only,
+    choose_thefts,
+    hide_stolen_power,
+    install_meters,
+    read_meters,
+    total_heads,
+)
+from voltprint.simulate.power_flow import Flow, list_points
+from voltprint.simulate.records import (
+    add_places,
+    choose_unrecorded,
+    erase_transformers,
+    write_records,
+    write_transformer_records,
+)
 from voltprint.simulate.spec import TownSpec
-from voltprint.simulate.supply import draw_supply
-from voltprint.simulate.thefts import choose_thefts, hide_stolen_power
-from voltprint.simulate.transformer_records import write_transformer_records
-from voltprint.simulate.truth import changes_table, trace_connections, transformer_truth_table, truth_table
-from voltprint.simulate.unrecorded import choose_unrecorded, erase_transformers
-from voltprint.simulate.voltage_control import Regulators, controls_table
+from voltprint.simulate.supply import Regulators, Supply, controls_table, draw_supply
+
+KEY = ["meter", "channel"]
+PLACE = ["transformer", "phase"]
+
+
+def trace_connections(spec: TownSpec, stages: Stages, metered: Bools) -> pd.DataFrame:
+    """Each metered point's latest connection, heads included, and if it moved, when and from where."""
+    first = latest = list_points(stages[0])
+    changed_at = pd.Series(pd.NaT, first.index, "datetime64[ns]")
+    for interval, grid in stages.items():
+        earlier, latest = latest, list_points(grid)
+        changed_at[(earlier[PLACE] != latest[PLACE]).any(axis=1)] = spec.interval_end(interval)
+    before = {f"{name}_before": first[name].where(changed_at.notna(), "") for name in PLACE}
+    on_leg = latest["by_leg"] & latest["across"].isin(["1N", "2N"])
+    across = latest["across"].mask(on_leg, "12")
+    z_ohm = loop_ohm(grid, latest["node"].to_numpy(), conductor_numbers(across, 0), conductor_numbers(across, 1))
+    connections = latest.join(grid.nodes["feeder"], on="node").assign(
+        loop_r_ohm=z_ohm.real,
+        loop_x_ohm=z_ohm.imag,
+        changed_at=changed_at,
+        **before,
+        on_leg=on_leg,
+        tied_with=latest["transformer"].map(grid.transformers.set_index("transformer")["tied_with"]),
+    )
+    return connections[metered].drop(columns=["node", "across", "by_leg"]).reset_index(drop=True)
+
+
+def truth_table(connections: pd.DataFrame, faults: pd.DataFrame) -> pd.DataFrame:
+    """The customers' channels, with their gravest fault. Swapped channels end on each other's phase.
+
+    The two legs of a split-phase meter are one supply, and so one row with a blank channel.
+    """
+    by_leg = connections.loc[connections["on_leg"], "meter"]
+    connections, faults = (
+        table.assign(channel=table["channel"].mask(table["meter"].isin(by_leg), "")) for table in (connections, faults)
+    )
+    customers = connections[connections["role"] == "customer"].drop_duplicates(KEY)
+    truth = customers.drop(columns=["role", "on_leg", "tied_with"]).set_index(KEY).assign(fault="")
+    for kind in reversed(Kind):
+        truth.loc[truth.index.isin(faults[faults["kind"] == kind].set_index(KEY).index), "fault"] = kind.value
+    for _, swap in faults[faults["kind"] == Kind.SWAPPED].groupby("meter"):
+        pair = truth.index.isin(swap.set_index(KEY).index)
+        truth.loc[pair, [f"{name}_before" for name in PLACE]] = truth.loc[pair, PLACE].to_numpy()
+        truth.loc[pair, "phase"] = truth.loc[pair, "phase"].to_numpy()[::-1]
+        truth.loc[pair, "changed_at"] = swap["first"].iloc[0]
+    return truth.reset_index()
+
+
+def transformer_truth_table(spec: TownSpec, stages: Stages, events: list[Event]) -> pd.DataFrame:
+    """Each transformer's latest MV feeder, and if it was transferred, when and from where."""
+    first, last = stages[0].transformers, stages[max(stages)].transformers
+    transfers = changes_table(spec, [event for event in events if event.kind == Change.MV_TRANSFER])
+    changed_at = transfers.set_index("subject")["changed_at"].reindex(first["transformer"]).to_numpy()
+    return last[["transformer", "mv_feeder"]].assign(
+        changed_at=changed_at,
+        mv_feeder_before=first["mv_feeder"].where(~np.isnat(changed_at), ""),
+        tied_with=last["tied_with"],
+    )
+
+
+def changes_table(spec: TownSpec, events: list[Event]) -> pd.DataFrame:
+    rows = [(event.kind.value, event.subject, spec.interval_end(event.interval)) for event in events]
+    return pd.DataFrame(rows, columns=["kind", "subject", "changed_at"]).astype({"changed_at": "datetime64[ns]"})
+
+
+def losses_table(spec: TownSpec, stages: Stages, flow: Flow, supply: Supply) -> pd.DataFrame:
+    """What leaves each transformer's terminals and reaches no load. `flow` holds every point, metered or not.
+
+    Two tied transformers feed each other's loads, so each is given half of their joint losses.
+    """
+    others = stages[0].nodes.loc[supply.other_nodes, ["transformer"]]
+    parts = [others.assign(loss_kwh=-energy_kwh(supply.other_kw.sum(axis=2))).query("transformer != ''")]
+    for grid, steps in stage_steps(spec, stages):
+        points = list_points(grid)
+        sign = np.where(points["role"] == "head", 1, -1)
+        parts.append(points[["transformer"]].assign(loss_kwh=sign * energy_kwh(flow.p_kw[steps])))
+    losses = pd.concat(parts).groupby("transformer")["loss_kwh"].sum()
+    partner_kwh = stages[0].transformers.set_index("transformer")["tied_with"].map(losses)
+    return ((losses + partner_kwh) / 2).fillna(losses).rename("loss_kwh").reset_index()
+
 
 _DEFAULT_SPEC = TownSpec()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from voltprint.data.readings import LINE_CHANNELS
+from voltprint.model.readings import LINE_CHANNELS
 from voltprint.simulate.draws import pick_share
 from voltprint.simulate.grid import NEUTRAL, PAIR_FROM, PHASES, TERMINALS, Grid, phase_of
 from voltprint.simulate.spec import TownSpec

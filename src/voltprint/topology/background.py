@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.numerics.correlation import FEW_GAPS, leading
 from voltprint.numerics.grouped import firsts, members, numbered, sums, totals
 from voltprint.topology.known import Known

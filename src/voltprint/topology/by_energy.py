@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints
-from voltprint.data.readings import Readings
+from voltprint.model.readings import Readings
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints
 from voltprint.numerics.grouped import firsts, members, numbered, sums
-from voltprint.topology.changes import Breaks
+from voltprint.topology.changes import Breaks, Move
 from voltprint.topology.confidence import ONE_PHASE, Answer, Confidence, Posterior
-from voltprint.topology.episodes import Move
 from voltprint.topology.evidence.energy import WAYS, Allocation, Balance, allocate
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.known import Known

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Bools, Floats, Ints
-from voltprint.data.options import Progress
-from voltprint.data.readings import Readings
+from voltprint.model.options import Progress
+from voltprint.model.readings import Readings
 from voltprint.model.supply import UNKNOWN, Supplies
+from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.topology.background import Background
+from voltprint.topology.changes import Episodes, Move, follow
 from voltprint.topology.confidence import Answer, Confidence, Posterior, decide
-from voltprint.topology.episodes import Episodes, Move, follow
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.numerics.correlation import Correlations, cut_tree, fisher
 from voltprint.numerics.grouped import best, commonest, firsts, highest, members, numbered, sums
 from voltprint.topology.background import Background

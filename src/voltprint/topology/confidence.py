@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Floats, Ints, Texts
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Floats, Ints, Texts
 from voltprint.numerics.grouped import best, firsts, highest, members, numbered, sums
-from voltprint.topology.changes import Breaks
-from voltprint.topology.episodes import Move
+from voltprint.topology.changes import Breaks, Move
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.known import Known
 from voltprint.topology.search import Moves

@@ -1,11 +1,12 @@
-"""Say in a sentence which evidence decided each channel's answer, and what is in doubt."""
+"""Tell an engineer what was found: the evidence in a sentence, the visits to make, and the moves."""
 
 import numpy as np
 import pandas as pd
 
-from voltprint.data.arrays import Bools, Ints
-from voltprint.data.wording import counted
-from voltprint.model.supply import UNKNOWN
+from voltprint.model.faults import Fault, Kind
+from voltprint.model.notes import counted
+from voltprint.model.supply import UNKNOWN, Spelling, Supplies
+from voltprint.numerics.arrays import Bools, Ints
 from voltprint.topology.assignments import Names
 from voltprint.topology.inference import Inference
 
@@ -83,4 +84,136 @@ def _doubt(transformer: bool, phase: bool, lettered: bool) -> str:
         return "" if phase else "The transformer is sure, but the phase is in doubt"
     return (
         "The phase is sure, but the transformer is in doubt" if phase else "The transformer and the phase are in doubt"
+    )
+
+
+VISIT_COLUMNS = ["meter", "channel", "settles_channels", "expected_errors", "look_for"]
+
+
+def field_checks(
+    usable: pd.DataFrame, found: pd.DataFrame, names: Names, inference: Inference, other: Supplies, spelling: Spelling
+) -> pd.DataFrame:
+    """One visit for each set of uncertain channels that share a doubt, to its most typical member.
+
+    `other` is each channel's likeliest label after the one found.
+    """
+    table = found.assign(
+        meter=usable.meter,
+        channel=usable.channel,
+        other_transformer=names(other.transformer),
+        other_phase=[spelling.phase(phase) for phase in inference.connections(other)],
+        disputed=inference.disputed,
+        # A crew that has been there already learns nothing about the neighbours by going again.
+        doubt=np.where(
+            inference.disputed, inference.confidence.doubt.min() - 1 - np.arange(len(found)), inference.confidence.doubt
+        ),
+        # At a three-phase meter, one visit sees all three phases.
+        merit=inference.likeness + (usable.channel != ""),
+        error=1 - found.confidence,
+    )
+    table = table[(table.status == "uncertain") & (usable.role == "customer")]
+    sets = table.groupby("doubt")
+    table = table.assign(settles_channels=sets.error.transform("size"), expected_errors=sets.error.transform("sum"))
+    visits = table.sort_values("merit", ascending=False, kind="stable").drop_duplicates("doubt")
+    visits = visits.assign(look_for=[_look_for(row, names) for row in spelling.table(visits).itertuples()])
+    visits = visits.sort_values("expected_errors", ascending=False, kind="stable").groupby("meter", sort=False)
+    merged = visits.agg(
+        channel=("channel", lambda channels: channels.iloc[0] if len(channels) == 1 else ""),
+        settles_channels=("settles_channels", "sum"),
+        expected_errors=("expected_errors", "sum"),
+        look_for=("look_for", lambda texts: " ".join(dict.fromkeys(texts))),
+    )
+    merged = merged.round({"expected_errors": 2}).sort_values("expected_errors", ascending=False, kind="stable")
+    return merged.reset_index()[VISIT_COLUMNS]
+
+
+def _look_for(row: pd.Series, names: Names) -> str:
+    subject = f"channel {row.channel}" if row.channel else "it"
+    best, other = f"{row.transformer} phase {row.phase}", f"{row.other_transformer} phase {row.other_phase}"
+    if row.disputed:
+        return f"Check again: {subject} was verified on {best}, but its readings point to {other}."
+    if row.transformer in names.generated:
+        return f"Read the transformer's name, and the meter's phases; no record names {row.transformer}."
+    if row.transformer == row.other_transformer:
+        return f"Is {subject} on phase {row.phase} of {row.transformer}, or on {row.other_phase}?"
+    return f"Is {subject} on {best}, or on {other}?"
+
+
+CHANGE_COLUMNS = [
+    "meter",
+    "channel",
+    "changed_at",
+    "transformer_before",
+    "phase_before",
+    "transformer_after",
+    "phase_after",
+]
+TOGETHER = pd.Timedelta(hours=12)
+"""Three or more meters that go between the same two transformers within this time are a feeder's transfer."""
+
+
+def changes(
+    usable: pd.DataFrame, names: Names, inference: Inference, spelling: Spelling
+) -> tuple[pd.DataFrame, list[Fault]]:
+    """The rows of ``changes.csv``; and the swapped channels and doubted heads, which belong in ``quality.csv``."""
+    moves = inference.moves
+    moved = np.array([move.row for move in moves], int)
+    rows = usable.iloc[moved].reset_index(drop=True)
+    table = rows[["meter", "channel"]].assign(
+        changed_at=pd.Series([move.at for move in moves], dtype=None if moves else object)
+    )
+    for side in ("before", "after"):
+        transformer, phase = np.array([getattr(move, side) for move in moves], int).reshape(-1, 2).T
+        table[f"transformer_{side}"], table[f"phase_{side}"] = (
+            names(transformer),
+            inference.connections(Supplies(transformer, phase), moved),
+        )
+    stayed = table.transformer_before == table.transformer_after
+    swapped = (rows.role == "head") | (stayed & table.duplicated(["meter", "changed_at"], keep=False))
+    faults = [
+        Fault(row.meter, row.channel, Kind.SWAPPED, row.changed_at, None, 0, _swap(row.phase_before, row.phase_after))
+        for row in spelling.table(table[swapped]).assign(channel=table.channel[swapped]).itertuples()
+    ]
+    faults += _doubted_heads(usable, inference)
+    table = table[~swapped].sort_values(["changed_at", "meter", "channel"], ignore_index=True)
+    return table[CHANGE_COLUMNS].assign(kind=[_kind(table, row) for row in table.itertuples()]).astype(
+        {"kind": str}
+    ), faults
+
+
+def _doubted_heads(usable: pd.DataFrame, inference: Inference) -> list[Fault]:
+    known, found = inference.known, inference.supplies
+    moved = np.isin(np.arange(len(usable)), [move.row for move in inference.moves])
+    misplaced = known.head & ~moved & (found.transformer != known.transformer)
+    rotated = known.head & ~moved & ~misplaced & ~known.agrees_with(found)
+    kinds = {
+        Kind.MISPLACED_HEAD: (
+            misplaced,
+            "Its readings go with another transformer's customers, so it was not used to name a transformer.",
+        ),
+        Kind.ROTATED_HEAD: (
+            rotated,
+            "Its readings go with the customers of another phase, so it was not used to name a phase.",
+        ),
+    }
+    return [
+        Fault(row.meter, row.channel, kind, None, None, 0, action)
+        for kind, (rows, action) in kinds.items()
+        for row in usable[rows].itertuples()
+    ]
+
+
+def _swap(before: str, after: str) -> str:
+    return f"It went from phase {before} to {after}; the two periods were judged apart."
+
+
+def _kind(table: pd.DataFrame, row: tuple) -> str:
+    _, _, _, at, before, _, after, _ = row
+    if before == after:
+        return "phase"
+    alike = (table.transformer_before == before) & (table.transformer_after == after)
+    return (
+        "feeder transfer"
+        if table.meter[alike & ((table.changed_at - at).abs() < TOGETHER)].nunique() >= 3
+        else "transformer"
     )

@@ -5,17 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, Texts
-from voltprint.data.options import Progress, silent
-from voltprint.data.readings import Readings
-from voltprint.data.spelling import THREE_PHASE
-from voltprint.data.threads import on_one_thread
-from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN, Supplies
+from voltprint.model.options import Progress, silent
+from voltprint.model.readings import Readings
+from voltprint.model.supply import CONNECTIONS, PHASES, THREE_PHASE, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, Texts, on_one_thread
 from voltprint.numerics.grouped import commonest, numbered, totals
 from voltprint.topology.by_energy import Flows, by_energy
 from voltprint.topology.by_voltage import Traces, by_voltage
+from voltprint.topology.changes import Move
 from voltprint.topology.confidence import Answer, Confidence, Posterior, decide
-from voltprint.topology.episodes import Move
 from voltprint.topology.evidence.place import distance_odds
 from voltprint.topology.known import Known
 from voltprint.topology.settings import SETTINGS, Settings

@@ -12,8 +12,8 @@ from typing import Protocol
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import ORDERS, PHASES, Supplies
+from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.grouped import highest, spans, totals
 
 LARGEST, LATEST = 32, 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import ORDERS, UNKNOWN, Supplies
+from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.grouped import firsts, members, numbered
 from voltprint.topology.score import LARGEST, Score, Term, Trials
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import uniform_filter1d
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, median, tally
-from voltprint.data.readings import Readings
+from voltprint.model.readings import Readings
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, median, tally
 from voltprint.topology.settings import SETTINGS, Settings
 
 DITHER = 5e-5

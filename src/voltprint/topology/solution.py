@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from voltprint.data.arrays import Floats, Ints
-from voltprint.data.options import Progress, silent
+from voltprint.model.options import Progress, silent
 from voltprint.model.supply import UNKNOWN, Supplies
+from voltprint.numerics.arrays import Floats, Ints
 from voltprint.numerics.correlation import cut_tree
 from voltprint.numerics.grouped import commonest, firsts, numbered
 from voltprint.topology.background import Background
@@ -16,7 +16,6 @@ from voltprint.topology.clusters import Clusters
 from voltprint.topology.evidence.heads import Heads, OneHead
 from voltprint.topology.evidence.impedance import SharedImpedance
 from voltprint.topology.evidence.labelled import Labelled, Observed
-from voltprint.topology.evidence.line_to_line import LineToLine
 from voltprint.topology.evidence.meters import Meters
 from voltprint.topology.evidence.mv_phase import MvPhase
 from voltprint.topology.evidence.outages import Outages
@@ -24,7 +23,7 @@ from voltprint.topology.evidence.place import Place
 from voltprint.topology.evidence.records import Records
 from voltprint.topology.evidence.transformers import Ratings, Transformers
 from voltprint.topology.evidence.upstream import Upstream
-from voltprint.topology.evidence.voltage import Voltage
+from voltprint.topology.evidence.voltage import LineToLine, Voltage
 from voltprint.topology.known import Known
 from voltprint.topology.score import Score, Term
 from voltprint.topology.search import Neighbourhood, climb
@@ -104,7 +103,7 @@ class Solution:
         return self.supplies.take(self.clusters.of)
 
 
-def solve(
+def label_channels(
     signals: Signals,
     known: Known,
     settings: Settings,

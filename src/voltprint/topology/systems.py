@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
-from voltprint.data.arrays import Bools, Floats, Ints, unit
 from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import Bools, Floats, Ints, unit
 from voltprint.numerics.correlation import leading
 from voltprint.numerics.grouped import sums, totals
 from voltprint.topology.known import Known

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.numerics.correlation import leading
 from voltprint.numerics.grouped import commonest, firsts, members, numbered, sums, totals
 from voltprint.topology.by_energy import Flows

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import uniform_filter1d
 
-from voltprint.data.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
 from voltprint.numerics.grouped import members
 from voltprint.topology.background import Background
 from voltprint.topology.settings import Settings

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Floats
 from voltprint.model.supply import PHASES
+from voltprint.numerics.arrays import Floats
 from voltprint.numerics.grouped import totals
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.records import Votes, log_odds, phase_votes

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Floats
+from voltprint.numerics.arrays import Floats
 from voltprint.numerics.correlation import Correlations
 from voltprint.numerics.grouped import sums
 from voltprint.topology.evidence.labelled import Observed

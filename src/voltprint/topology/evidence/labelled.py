@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
+from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.grouped import firsts, numbered
 from voltprint.topology.background import Background
 from voltprint.topology.clusters import Clusters

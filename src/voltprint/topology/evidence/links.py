@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats
+from voltprint.numerics.arrays import Bools, Floats
 from voltprint.numerics.correlation import Correlations, fisher
 from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.score import Pairs

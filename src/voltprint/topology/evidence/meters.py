@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from voltprint.data.arrays import Floats, Ints
+from voltprint.numerics.arrays import Floats, Ints
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.records import log_odds
 from voltprint.topology.known import Known

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import inv
 from scipy.special import softmax
 
-from voltprint.data.arrays import TINY, Floats, Ints, unit
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN
+from voltprint.numerics.arrays import TINY, Floats, Ints, unit
 from voltprint.numerics.correlation import cut_into
 from voltprint.numerics.grouped import members
 from voltprint.topology.evidence.labelled import Observed

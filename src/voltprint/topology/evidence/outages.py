@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaln
 
-from voltprint.data.arrays import Floats
+from voltprint.numerics.arrays import Floats
 from voltprint.numerics.grouped import sums
 from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.score import Trials

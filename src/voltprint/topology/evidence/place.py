@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy.spatial import KDTree
 
-from voltprint.data.arrays import TINY, Floats, Ints
 from voltprint.model.supply import UNKNOWN
+from voltprint.numerics.arrays import TINY, Floats, Ints
 from voltprint.numerics.grouped import sums
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.known import Known

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import Bools, Floats, Ints
 from voltprint.model.supply import PHASES, UNKNOWN
+from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.grouped import firsts, members, numbered, sums, totals
 from voltprint.topology.evidence.labelled import Labelled
 from voltprint.topology.evidence.transformers import Transformers

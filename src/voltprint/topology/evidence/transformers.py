@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Bools, Floats
 from voltprint.model.supply import PHASES, UNKNOWN
+from voltprint.numerics.arrays import TINY, Bools, Floats
 from voltprint.numerics.grouped import totals
 from voltprint.topology.evidence.labelled import Labelled, Observed
 from voltprint.topology.score import Trials

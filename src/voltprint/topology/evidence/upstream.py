@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltprint.data.arrays import TINY, Floats, Ints
+from voltprint.numerics.arrays import TINY, Floats, Ints
 from voltprint.topology.evidence.labelled import Observed
 from voltprint.topology.score import Trials
 

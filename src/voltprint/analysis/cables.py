@@ -1,0 +1,213 @@
+"""All that the readings say of one transformer's cables, and the rows that describe them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from voltprint.analysis.losses import Losses, estimated_losses, fitted_losses
+from voltprint.impedance.lv_fit import MOST_HIDDEN, Fitted, Loops, feeders, fit, hidden_share, loops, suspect_joints
+from voltprint.impedance.lv_flow import Demand, angles_deg, demand, headed
+from voltprint.impedance.lv_tree import feeders_by_voltage
+from voltprint.model.network import BETWEEN_LEGS, PAIRED, Area, LvNetwork, node_names
+from voltprint.model.readings import Readings
+from voltprint.model.records import KEY
+from voltprint.model.supply import CONNECTIONS
+from voltprint.numerics.arrays import Floats, Ints, mean_or_zero
+from voltprint.topology.signals import prepare
+
+FEWEST_TIMES = 48
+LEAST_OHM = 0.003
+"""A few metres of cable. If no customer is further from the head than this, the readings are not what they seem."""
+SOME_HIDDEN = 0.2
+"""The `hidden_share` that is worth a note."""
+RADIAL_HIDDEN = 0.1
+"""The most that tied transformers may have, where their heads do not show that they share a busbar."""
+ONE_BUSBAR_V = 0.1
+"""The most that the voltages of two heads on one busbar wander apart, beside their noise."""
+TERMINALS = "transformer terminals"
+JUNCTION = "first shared junction"
+MESHED = "Its transformer is tied to another, and the cables between them do not fit a tree from one busbar."
+
+
+@dataclass(frozen=True)
+class Cables:
+    load: Demand
+    fitted: Fitted
+    loops: Loops
+
+
+@dataclass(frozen=True)
+class Study:
+    rows: pd.DataFrame
+    """The area's channels in the table of placed ones."""
+    area: Area
+    load: Demand | None
+    """None where too few of the customers report power."""
+    feeder: Ints
+    """Each channel's, from 1 for the one with most channels; 0 where nothing tells."""
+    cables: Cables | None
+    losses: Losses
+    note: str
+    """Why there are no cables, or what limits them."""
+
+    @property
+    def reference(self) -> str:
+        """The point from which impedances are measured. With no head, whatever all meters share is not seen."""
+        return TERMINALS if headed(self.area)[self.area.phase].any() else JUNCTION
+
+    @property
+    def primary(self) -> int:
+        """The connection that most customers are said to have, which names a single-phase transformer's supply."""
+        return int(self.rows.across.mode()[0])
+
+
+def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, tied: bool, heads_v: list[Floats]) -> Study:
+    """`heads_v` has the voltages of each head, of which `tied` transformers may have several."""
+
+    def without_cables(load: Demand | None, losses: Losses, why: str) -> Study:
+        return Study(rows, area, load, _feeders_by_voltage(area, times), None, losses, why)
+
+    if np.mean(~np.isnan(area.power_va[0]).all(axis=1)) < 0.5:
+        return without_cables(None, Losses(), "Without the customers' power, only feeders can be found.")
+    load = demand(area)
+    if lack := MESHED if _wander_v(heads_v) > ONE_BUSBAR_V else _lack(area, load):
+        return without_cables(load, estimated_losses(area, load), lack)
+    fitted = fit(area, load)
+    hidden = hidden_share(area, load, fitted)
+    if tied and len(heads_v) < 2 and hidden > RADIAL_HIDDEN:
+        return without_cables(load, estimated_losses(area, load), MESHED)
+    found = loops(area, load, fitted, hidden)
+    if misfit := _misfit(area, load, found, hidden):
+        return without_cables(load, Losses(), misfit)
+    notes = ["Without reactive power, X is unknown and R may be too high."] * (not load.reactive)
+    notes += ["Load that no meter shows has widened the intervals."] * (hidden > SOME_HIDDEN and load.reactive)
+    cables = Cables(load, fitted, found)
+    losses = fitted_losses(area, load, fitted)
+    return Study(rows, area, load, _by_size(feeders(fitted.circuit)), cables, losses, " ".join(notes))
+
+
+def _lack(area: Area, load: Demand) -> str:
+    """What the readings lack for a fit, if anything."""
+    if np.mean(np.bincount(area.home, area.heard) > 0) < 0.5:
+        return "Under half of this transformer's meters report voltage, which is too few to trace its cables."
+    if load.usable.sum() < FEWEST_TIMES:
+        return f"Impedances need at least {FEWEST_TIMES} readings."
+    compared = np.bincount(area.phase[area.heard], minlength=len(load.headed)) + load.headed
+    if np.max(compared * ~load.following) < 2:
+        return "With no head and no two meters on a phase, there is nothing to compare."
+    return ""
+
+
+def _misfit(area: Area, load: Demand, found: Loops, hidden: float) -> str:
+    """Why the fit is not to be believed, if it is not."""
+    resistance, with_head = found.value[0][~np.isnan(found.value[0])], load.headed[area.phase].any()
+    if hidden > MOST_HIDDEN:
+        return "Too much of the voltage drop comes from load that no meter shows."
+    if len(resistance) < max(np.sum(area.heard & load.headed[area.phase]) / 2, 1):
+        return "Too few of the voltages follow their meters' power."
+    if with_head and resistance.max() < LEAST_OHM:
+        return "The voltages fall too little with load for a cable; check the units."
+    return ""
+
+
+def _wander_v(heads_v: list[Floats]) -> float:
+    """How far any head's voltage drifts from the first's. Noise does not last, so it is left out."""
+    wander = 0.0
+    for other in heads_v[1:]:
+        gap = other - heads_v[0]
+        gap -= mean_or_zero(gap, 1)[:, None]
+        wander = max(wander, float(mean_or_zero(gap[:, 1:] * gap[:, :-1], 1).max()))
+    return wander**0.5
+
+
+def _feeders_by_voltage(area: Area, times: pd.DatetimeIndex) -> Ints:
+    feeder, heard = np.zeros(len(area.meter), int), area.heard
+    if heard.any():
+        voltage, count = np.vstack([area.voltage_v[heard], area.head_v]), heard.sum()
+        names = np.full(len(voltage), "", object)
+        signal = prepare(Readings(times, names, names, voltage)).voltage
+        phase = np.full(count, BETWEEN_LEGS) if area.split_phase else area.phase[heard]
+        home = np.unique(area.home[heard], return_inverse=True)[1]
+        feeder[heard] = _by_size(feeders_by_voltage(signal[:count], signal[count:], phase, home))
+    return feeder
+
+
+def _by_size(group: Ints) -> Ints:
+    _, first, which, size = np.unique(group, return_index=True, return_inverse=True, return_counts=True)
+    return np.argsort(np.lexsort((first, -size)))[which] + 1
+
+
+Rows: TypeAlias = Iterator[tuple[Any, ...]]
+
+IMPEDANCES = [
+    *("meter", "channel", "transformer"),
+    *("loop_r_ohm", "loop_r_low_ohm", "loop_r_high_ohm", "loop_x_ohm", "loop_x_low_ohm", "loop_x_high_ohm"),
+    *("reference", "note"),
+]
+SEGMENTS = ["transformer", "feeder", "from_node", "to_node", "meter", "r_ohm", "x_ohm"]
+JOINTS = ["meter", "channel", "transformer", "own_r_ohm", "usual_r_ohm", "risen_at", "reason"]
+NO_VOLTAGE = "It reports no voltage, so nothing shows its loop impedance."
+NO_PHASE = "Its voltage does not belong to one known phase or pair, so nothing shows its loop impedance."
+
+
+def impedances(study: Study) -> Rows:
+    area, values = study.area, np.full((6, len(study.area.meter)), np.nan)
+    transformers, voiceless = study.rows.transformer.tolist(), study.rows.level_v.isna().tolist()
+    if study.cables:
+        loops = study.cables.loops
+        values = np.stack([loops.value, loops.low, loops.high], axis=1).reshape(6, -1).round(5)
+    for row in np.flatnonzero(~study.rows.duplicated(KEY)):
+        blank, note = np.isnan(values[0, row]), study.note
+        if not area.heard[row]:
+            note = NO_VOLTAGE if voiceless[row] else NO_PHASE
+        elif study.cables and blank:
+            note = "Its own load varies too little, or it has no neighbour to compare with."
+        key = area.meter[row], area.channel[row], transformers[row]
+        yield *key, *values[:, row], "" if blank else study.reference, note
+
+
+def segments(study: Study, cables: Cables) -> Rows:
+    circuit = cables.fitted.circuit
+    meter = dict(zip(circuit.end.tolist(), study.area.meter, strict=True))
+    node = node_names(circuit, study.area.meter)
+    feeder = study.feeder[circuit.path[circuit.end].argmax(axis=0)]
+    for k, (r, x) in enumerate(circuit.loop_ohm.T.round(5)):
+        above = study.reference if circuit.parent[k] < 0 else node[circuit.parent[k]]
+        x = x if cables.load.reactive else np.nan
+        yield study.area.transformer, f"F{feeder[k]}", above, node[k], meter.get(k, ""), r, x
+
+
+def joints(study: Study, cables: Cables, usual_ohm: float, times: pd.DatetimeIndex) -> Rows:
+    area = study.area
+    for joint in suspect_joints(area, cables.load, cables.fitted, usual_ohm):
+        when = None if joint.risen_at is None else times[joint.risen_at]
+        reason = f"Its own connection has {joint.own_ohm:.2f} ohm, where its neighbours' have {joint.usual_ohm:.2f}."
+        if when is not None:
+            reason = f"Its own connection rose from {joint.usual_ohm:.2f} to {joint.own_ohm:.2f} ohm on {when.date()}."
+        ohms = round(joint.own_ohm, 4), round(joint.usual_ohm, 4)
+        yield (
+            area.meter[joint.row],
+            area.channel[joint.row],
+            study.rows.transformer.iloc[joint.row],
+            *ohms,
+            when,
+            reason,
+        )
+
+
+def network(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LvNetwork:
+    area, load = study.area, cables.load
+    peak = int(np.argmax(np.where(load.usable, load.power_va[0].sum(axis=0), -np.inf)))
+    source_v, power_va = cables.fitted.source_v[:, peak].astype(float), load.power_va[..., peak].astype(float)
+    channel = area.channel.copy()
+    for row in np.flatnonzero(study.rows.share < 1):
+        channel[row] = f"{channel[row]} {CONNECTIONS[area.drawn[row]]}".strip()
+    return LvNetwork(
+        *(area.transformer, cables.fitted.circuit, area.meter, channel, area.drawn),
+        *(times[peak], source_v[~PAIRED], power_va),
+        source_deg=angles_deg(source_v) if PAIRED[area.phase].any() and not area.split_phase else None,
+        primary=study.primary if area.split_phase else 0,
+    )

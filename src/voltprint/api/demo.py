@@ -1,0 +1,88 @@
+"""Identify a simulated town, and calibrate a simulated feeder, whose answers are known."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from voltprint.api.calibrate import Calibration, calibrate
+from voltprint.api.evaluate import evaluate
+from voltprint.api.identify import Identification, identify
+from voltprint.api.predict import predict
+from voltprint.io.results.folder import write_folder
+from voltprint.io.tables.csv import to_csv
+from voltprint.model.options import Progress, silent
+from voltprint.simulate import DEMO, MV_DEMO, simulate_feeder, simulate_town
+from voltprint.simulate.records import place_homes
+
+
+@dataclass(frozen=True, eq=False)
+class Demo:
+    """A run on a simulated town, and one on a simulated MV feeder."""
+
+    result: Identification
+    score: pd.DataFrame
+    """The share of right transformers, phases and both, in the ``records`` and by ``voltprint``."""
+    input_folder: Path
+    result_folder: Path
+    calibration: Calibration
+    feeder_score: pd.DataFrame
+    """The median error of R and X, and the share of wrong taps, in the ``books`` and by ``voltprint``."""
+    feeder_folder: Path
+    """Holds the feeder's ``input``, ``calibration`` and ``prediction``."""
+
+    def _repr_html_(self) -> str:
+        parts = (self.result, self.score), (self.calibration, self.feeder_score)
+        return "".join(result._repr_html_() + score.to_html(float_format="{:.1%}".format) for result, score in parts)
+
+
+def demo_feeder(folder: Path, progress: Progress) -> tuple[Calibration, pd.DataFrame]:
+    """Write ``input``, ``calibration`` and ``prediction`` in the folder; give the calibration and its errors."""
+    progress("Simulating a feeder", 0)
+    inputs, feeder = folder / "input", simulate_feeder(MV_DEMO, seed=0)
+    tables = {
+        "readings.csv": feeder.readings,
+        "meters.csv": feeder.records,
+        "lines.csv": feeder.lines,
+        "transformers.csv": feeder.transformers,
+        "holidays.csv": pd.DataFrame({"date": [day.isoformat() for day in feeder.holidays]}),
+        "future.csv": feeder.future_readings,
+        "truth.csv": feeder.truth.astype({"changed_at": "datetime64[us]"}),
+    }
+    write_folder(inputs, {name: to_csv(table) for name, table in tables.items()}, {"command": "demo"})
+    readings, meters, holidays = (inputs / f"{name}.csv" for name in ("readings", "meters", "holidays"))
+    result = calibrate(readings, meters, inputs, holidays=holidays, progress=progress)
+    result.save(folder / "calibration")
+    predict(result, inputs / "future.csv", progress=progress).save(folder / "prediction")
+
+    table = result.parameters.merge(feeder.truth[["element", "parameter", "value"]])
+    table = table[table.element.isin(feeder.transformers.transformer)].set_index("parameter")
+    errors = table[["booked", "estimate"]].sub(table.value, axis=0).abs().set_axis(["books", "voltprint"], axis=1)
+    score = {
+        f"transformer {name[0].upper()}": errors.loc[name].div(table.value[name], axis=0).median()
+        for name in ("r_ohm", "x_ohm")
+    }
+    return result, pd.DataFrame({**score, "wrong taps": (errors.loc["tap_percent"] > 0.1).mean()}).T
+
+
+def demo(out: str | os.PathLike[str] = "voltprint-demo", *, progress: Progress = silent) -> Demo:
+    """Write a simulated town's files to ``out/input``, identify them into ``out/result``, and score the answer.
+
+    An MV feeder is calibrated likewise in ``out/feeder``.
+    """
+    inputs, results = Path(out, "input"), Path(out, "result")
+    progress("Simulating a town", 0)
+    town = simulate_town(DEMO, seed=0)
+    records = pd.merge(town.records, place_homes(town.grid), on="meter", how="left")
+    tables = {"readings.csv": town.readings, "meters.csv": records, "truth.csv": town.truth}
+    write_folder(inputs, {name: to_csv(table) for name, table in tables.items()}, {"command": "demo"})
+    result = identify(inputs / "readings.csv", inputs / "meters.csv", progress=progress)
+    result.save(results)
+    table = result.assignments
+    recorded = table.assign(transformer=table.recorded_transformer, phase=table.recorded_phase)
+    # A three-phase meter's record names no phase for each channel, so phases are compared on the other meters.
+    truth = town.truth.assign(phase=town.truth.phase.where(town.truth.channel.fillna("") == "", ""))
+    score = pd.DataFrame({"records": evaluate(recorded, truth).exact, "voltprint": evaluate(result, truth).exact})
+    feeder = Path(out, "feeder")
+    return Demo(result, score, inputs, results, *demo_feeder(feeder, progress), feeder)

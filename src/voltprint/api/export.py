@@ -1,0 +1,101 @@
+"""Write a reconstructed or calibrated grid for another tool."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+
+from voltprint.impedance.mv_model import FeederModel
+from voltprint.io.network import opendss, pandapower, power_grid_model
+from voltprint.io.network.elements import lv_grid, mv_grid, name_table
+from voltprint.io.network.stored import read_any_model, stored_files
+from voltprint.io.results.folder import write_folder
+from voltprint.io.tables.csv import to_csv
+from voltprint.model.network import LvModel
+from voltprint.model.notes import InputError
+from voltprint.model.options import ExportFormat
+from voltprint.report.calibration import notebook_view
+
+NAMES = "names.csv"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Export:
+    """A grid model in another tool's format."""
+
+    file_name: str
+    """``Master.dss`` or ``network.json``."""
+    text: str
+    """That file's content."""
+    names: pd.DataFrame
+    """Each element's ``kind``, its ``id`` and ``channel`` as given, and its ``name`` in the model."""
+    notes: list[str]
+    """Whatever the model lacks, or the format cannot hold."""
+    run: dict[str, Any]
+    """The format, the input, and the time of each source's peak."""
+    input_files: list[Path]
+    """The files that were read, which ``save`` will not overwrite."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many elements there are of each kind."""
+        return self.names.kind.value_counts(sort=False).to_dict()
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model, ``names.csv`` and ``run.json``, replacing only an earlier result's files."""
+        files = {self.file_name: self.text, NAMES: to_csv(self.names)}
+        write_folder(Path(folder), files, {**self.run, "counts": self.counts, "notes": self.notes}, self.input_files)
+
+    def __repr__(self) -> str:
+        return f"<Export: {self.file_name} in .text, {len(self.names):,} in .names, {len(self.notes)} in .notes>"
+
+    def _repr_html_(self) -> str:
+        return notebook_view(self, self.names, self.notes)
+
+
+WRITERS = {"opendss": opendss.write, "pandapower": pandapower.write, "power-grid-model": power_grid_model.write}
+
+
+class Modelled(Protocol):
+    @property
+    def model(self) -> FeederModel | LvModel: ...
+
+
+def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Export:
+    """Make a model that another tool loads and solves as it is, with the loads of the record's peak.
+
+    Args:
+        result: What ``reconstruct`` or ``calibrate`` returned, or the folder that it was saved to.
+        to: ``opendss``, ``pandapower`` or ``power-grid-model``.
+
+    Raises:
+        InputError: The result holds no model, or the format is unknown or needs a package that is missing.
+    """
+    if to not in WRITERS:
+        raise InputError(f"format {to!r} is not one of {', '.join(WRITERS)}")
+    name, model, files = _open(result)
+    notes: list[str] = []
+    if isinstance(model, LvModel):
+        grid, peaks = lv_grid(model, name, notes), {one.transformer: one.peak_at for one in model.networks}
+    else:
+        grid, peaks = mv_grid(model), {"source": model.peak.at}
+    written = WRITERS[to](grid)
+    run = {
+        "command": "export",
+        "options": {"to": to},
+        "inputs": {"result": name},
+        "loads_at": {source: time.isoformat() for source, time in peaks.items()},
+    }
+    return Export(written.file_name, written.text, name_table(written.names), notes + written.notes, run, files)
+
+
+def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, FeederModel | LvModel, list[Path]]:
+    """What to call the result, its model, and the files that the export must not replace."""
+    if isinstance(result, str | os.PathLike):
+        folder = Path(result)
+        return str(folder), read_any_model(folder), stored_files(folder)
+    if not isinstance(getattr(result, "model", None), FeederModel | LvModel):
+        raise InputError(f"{type(result).__name__} holds no grid model; export a result of reconstruct or calibrate")
+    return "the result", result.model, []

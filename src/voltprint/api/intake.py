@@ -1,0 +1,113 @@
+"""The steps that every command shares: read the readings, match them with the records, and clean them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from voltprint.io.readings.reader import Understanding, read_samples
+from voltprint.io.records import read_records
+from voltprint.io.tables.sources import Source, expand, label, paths
+from voltprint.model.faults import Fault
+from voltprint.model.notes import counted, examples
+from voltprint.model.options import Progress, ReadingOptions
+from voltprint.model.readings import Readings, Samples
+from voltprint.model.records import LV_ROLES, Records
+from voltprint.model.supply import Spelling
+from voltprint.preprocess.cleaning import clean
+from voltprint.preprocess.ids import rejoined, renamed, same_but_for_zeros
+from voltprint.preprocess.replacements import join_replaced
+from voltprint.preprocess.roster import roster
+from voltprint.preprocess.time_grid import on_time_grid
+from voltprint.preprocess.wiring import join_legs
+
+Sources: TypeAlias = Source | Iterable[Source]
+
+
+@dataclass
+class Intake:
+    """One run's way in, and all that there is to tell of it."""
+
+    options: ReadingOptions
+    progress: Progress
+    notes: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """Every file that was read, which no result may replace."""
+
+    def records(self, meters: Source | None, *, exact_names: bool = False) -> Records:
+        self.files += paths([meters])
+        if meters is None:
+            return Records.empty()
+        return read_records(meters, self.notes, columns=self.options.columns, exact_names=exact_names)
+
+    def find(self, readings: Sources, others: Sequence[Source | None] = ()) -> None:
+        """List the sources. The files read so far and the ``others`` are not among a folder's readings."""
+        self.files += paths(others)
+        self.sources = expand(readings, self.files, self.notes)
+        self.files += paths(self.sources)
+
+    def samples(self, *, expect_voltage: bool = True, understood: list[Understanding] | None = None) -> Samples:
+        return read_samples(
+            self.sources,
+            self.notes,
+            self.progress,
+            options=self.options,
+            expect_voltage=expect_voltage,
+            understood=understood,
+        )
+
+    def match(self, samples: Samples, records: Records) -> tuple[Samples, Records]:
+        """Both under the same ids, which keep their zeros, and the samples with the multipliers applied."""
+        samples = rejoined(samples, records.table.meter, self.notes)
+        records = self.with_read_ids(records, samples.meter, self.notes)
+        same = same_but_for_zeros(records.table.meter, samples.meter, "meter", [])
+        samples = renamed(samples, {read: own for own, read in same.items()})
+        return records.installations.primary_values(samples, self.notes), records
+
+    @staticmethod
+    def with_read_ids(records: Records, read: Iterable[str], notes: list[str] | None = None) -> Records:
+        """The records with the leading zeros that the readings' ids have and theirs have lost."""
+        same = same_but_for_zeros(records.table.meter, read, "meter", [] if notes is None else notes)
+        return records.renamed("meter", {own: read for own, read in same.items() if len(read) > len(own)})
+
+    def grid(self, samples: Samples) -> Readings:
+        return on_time_grid(samples, self.notes, self.faults)
+
+    @property
+    def labels(self) -> list[str]:
+        return [label(source, "readings") for source in self.sources]
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The reading options that were given, for ``run.json``."""
+        given = {name: value for name, value in vars(self.options).items() if value}
+        return {name: dict(value) if name == "columns" else str(value) for name, value in given.items()}
+
+
+def spelling_of(samples: Samples, records: Records) -> Spelling:
+    return records.spelling.with_channels(samples.channel_names)
+
+
+def cleaned(grid: Readings, records: Records, intake: Intake) -> Readings:
+    """The LV channels mended, and the others blank."""
+    intake.progress("Checking the readings", 0)
+    booked = records.of(grid.keys)
+    grid, joined = join_legs(grid, booked.phase.to_numpy(object))
+    if len(joined):
+        booked = records.of(grid.keys)
+        intake.notes.append(
+            f"Added up the two legs of {counted(len(joined), 'split-phase meter')}: {examples(joined)}."
+        )
+    grid, mended = clean(grid, booked.role.isin(LV_ROLES).to_numpy(), booked.phase.to_numpy(object))
+    intake.faults += mended
+    return grid
+
+
+def enrol(grid: Readings, name: str, records: Records, intake: Intake) -> pd.DataFrame:
+    """The roster, after joining in ``grid`` the series of replaced meters."""
+    replaced = join_replaced(grid, records.installations.service_point, intake.notes)
+    return roster(grid, name, records, intake.notes, intake.faults, replaced)

@@ -1,0 +1,159 @@
+"""The closing summary of each command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import typer
+
+from voltprint.analysis.parameters import PARAMETER_STATUSES
+from voltprint.api.calibrate import Calibration
+from voltprint.api.identify import ASSIGNMENTS, REPORT, Identification
+from voltprint.api.inspect import Inspection
+from voltprint.api.predict import PREDICTED, Prediction
+from voltprint.api.reconstruct import Reconstruction
+from voltprint.io.results.folder import MANIFEST
+from voltprint.model.notes import counted, examples
+from voltprint.model.outcome import STATUSES
+
+MOST_NOTES = 8
+
+
+def show_notes(notes: list[str], elsewhere: str) -> None:
+    """Print the first notes, and say where the rest are."""
+    for note in notes[:MOST_NOTES]:
+        typer.echo(f"Note: {note}", err=True)
+    if len(notes) > MOST_NOTES:
+        typer.echo(f"{elsewhere} has {counted(len(notes) - MOST_NOTES, 'more note')}.", err=True)
+
+
+def summarise(result: Identification, folder: Path, more: Sequence[str] = ()) -> None:
+    """Print the notes, the count of each status, any ``more`` lines, and where to look next."""
+    show_notes(result.notes, "The report")
+    typer.echo(f"{counted(len(result.assignments), 'customer channel')}:")
+    for status, count in result.counts.items():
+        typer.echo(f"{count:>9,} {status:<10} {STATUSES[status]}")
+    faults = result.quality.fault
+    feeders = result.transformers.transformer[result.transformers.status == "corrected"]
+    found = [
+        f"{counted(len(feeders), 'transformer')} on another MV feeder: {examples(feeders)} (transformers.csv)."
+        * bool(len(feeders)),
+        f"{counted(result.changes.meter.nunique(), 'meter')} moved (changes.csv)." * bool(len(result.changes)),
+        f"{counted(len(faults), 'fault')} in the readings: {examples(faults.value_counts().index)} (quality.csv)."
+        * bool(len(faults)),
+        f"{counted(len(result.field_checks), 'visit')} to make (field_checks.csv)." * bool(len(result.field_checks)),
+    ]
+    for line in filter(None, [*found, *more]):
+        typer.echo(line)
+    if result.run["inputs"]["meters"] is None:
+        typer.echo("To name the groups, give your records, or just the transformers' own meters, with --meters.")
+    typer.echo(f"Open {folder / REPORT} for what to do next. Every channel is in {folder / ASSIGNMENTS}.")
+
+
+ESTIMATES = {"voltage drops": "the voltage drops that were seen", "typical share": "a typical share of the energy"}
+
+
+def summarise_cables(result: Reconstruction, folder: Path) -> None:
+    """The summary of an identification, with what was found of the cables."""
+    placed, impedances = result.assignments[result.assignments.feeder != ""], result.impedances
+    feeders = len(placed[["transformer", "feeder"]].drop_duplicates())
+    lines = [
+        f"{counted(feeders, 'feeder')} on {counted(placed.transformer.nunique(), 'transformer')}; "
+        f"loop resistance for {counted(int(impedances.loop_r_ohm.count()), 'channel')}."
+    ]
+    lines += [
+        f"  {counted(count, 'channel')}: {note}" for note, count in impedances.note.value_counts().items() if note
+    ]
+    losses = result.losses.dropna(subset="technical_loss_kwh")
+    if len(losses):
+        lines.append(f"The cables lost {losses.technical_loss_kwh.sum():,.0f} kWh in this period.")
+    lines += [
+        f"  On {counted(count, 'transformer')} that is an estimate from {ESTIMATES[basis]}."
+        for basis, count in losses.loss_from.value_counts().items()
+        if basis in ESTIMATES
+    ]
+    if len(result.rephasing):
+        saved = result.rephasing.drop_duplicates("transformer").plan_saves_kwh.sum()
+        lines.append(
+            f"Moving {counted(len(result.rephasing), 'customer')} to another phase would save {saved:,.1f} kWh."
+        )
+    if len(alarms := result.losses.transformer[result.losses.alarm != ""]):
+        lines.append(f"Unexplained energy on {counted(len(alarms), 'transformer')}: {examples(alarms)}.")
+    if len(result.joints):
+        lines.append(f"Possible loose joints at {examples(result.joints.meter.unique())}.")
+    summarise(result, folder, lines)
+
+
+MOST_SUSPECTS = 3
+
+
+def summarise_calibration(result: Calibration, folder: Path) -> None:
+    """Print the notes, the count of each status, the worst suspects, and where to look next."""
+    show_notes(result.notes, "The report")
+    typer.echo(
+        f"{counted(len(result.parameters), 'parameter')} of the feeder from bus {result.run['options']['source_bus']}:"
+    )
+    for status, count in result.counts.items():
+        typer.echo(f"{count:>9,} {status:<10} {PARAMETER_STATUSES[status]}")
+    for name, title in (("r_hat", "Largest R-hat"), ("ess", "Smallest effective sample size")):
+        if (value := result.diagnostics.get(name)) is not None:
+            typer.echo(f"{title}: {value:.4g}")
+    typer.echo(f"{counted(len(result.taps), 'tap change')} and {counted(len(result.suspects), 'suspect record')}.")
+    for row in result.suspects.head(MOST_SUSPECTS).itertuples():
+        typer.echo(f"  {row.element}: {row.reason}")
+    typer.echo(f"Open {folder / REPORT} for the picture. Every value is in {folder / 'parameters.csv'}.")
+
+
+def summarise_prediction(result: Prediction, folder: Path) -> None:
+    """Print the notes, and what was written where."""
+    show_notes(result.notes, MANIFEST)
+    table = result.predicted
+    typer.echo(
+        f"Predicted {counted(table.voltage.count(), 'voltage')} for {counted(table.meter.nunique(), 'meter')}, "
+        f"from {table.timestamp.min()} to {table.timestamp.max()}, in {folder / PREDICTED}."
+    )
+
+
+MOST_FILES = 20
+MOST_INSPECTION_NOTES = 20
+
+
+def summarise_inspection(result: Inspection, folder: Path | None) -> None:
+    """Print each file, then the faults, the notes and the commands."""
+    read = result.files[result.files.problem == ""]
+    for file in read.head(MOST_FILES).itertuples():
+        typer.echo(f"{file.file}\n  Layout    {file.layout}")
+        _show_columns(result.columns[result.columns.file == file.file])
+        channels, readings = counted(file.channels, "channel"), counted(file.readings, "reading")
+        typer.echo(f"  Meters    {file.meters:,}, with {channels} and {readings}")
+        if pd.notna(file.start):
+            typer.echo(f"  Period    {file.start} to {file.end}")
+        if pd.notna(file.coverage):
+            typer.echo(f"  Interval  {file.interval_minutes:g} min, with a voltage above zero in {file.coverage:.0%}")
+    if len(read) > MOST_FILES:
+        typer.echo(f"And {counted(len(read) - MOST_FILES, 'more file')}.")
+    for name, columns in result.columns[~result.columns.file.isin(read.file)].groupby("file"):
+        typer.echo(f"{name}\n  Layout    records")
+        _show_columns(columns)
+    for file in result.files[result.files.problem != ""].itertuples():
+        typer.echo(f"{file.file}\n  Unusable  {file.problem.removeprefix(file.file).lstrip(':, ')}")
+    if len(result.channels):
+        typer.echo("\nFaults" + ": none found." * result.quality.empty)
+    for fault, rows in result.quality.groupby("fault", sort=False):
+        meters = [meter for meter in rows.meter.unique() if meter]
+        where = f"{counted(len(rows), 'channel')}: {examples(meters)}" if meters else "all meters"
+        typer.echo(f"  {fault}: {where}")
+    if result.notes:
+        typer.echo("\nNotes\n  " + "\n  ".join(result.notes[:MOST_INSPECTION_NOTES]))
+    if len(result.notes) > MOST_INSPECTION_NOTES:
+        typer.echo(f"  And {counted(len(result.notes) - MOST_INSPECTION_NOTES, 'more note')}.")
+    typer.echo("\nCommands")
+    for row in result.commands.itertuples():
+        typer.echo(f"  {row.command:<12}{'yes' if row.supported else 'no':<5}{row.reason}")
+    typer.echo(f"\nThe full tables are in {folder}." if folder else "\nAdd --out DIR for the full tables.")
+
+
+def _show_columns(columns: pd.DataFrame) -> None:
+    """A line for each meaning, with the titles that have it."""
+    for number, (meaning, own) in enumerate(columns.groupby("meaning", sort=False)):
+        typer.echo(f"  {'' if number else 'Columns':<10}{meaning or 'not used'}: {examples(own.column, 6)}")

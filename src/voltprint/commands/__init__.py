@@ -1,1 +1,0 @@
-"""The public functions, one file a command. Each goes read -> clean -> infer -> result."""

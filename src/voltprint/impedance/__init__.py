@@ -1,0 +1,1 @@
+"""The impedances of MV feeders and LV cables, from voltages and powers."""

@@ -1,0 +1,152 @@
+"""What each transformer carries, including when its meter is silent, and how that heats the conductors."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d, median_filter
+
+from voltprint.model.network import Feeder, Measurements
+from voltprint.numerics.arrays import Bools, Floats, median
+
+PATTERNS = 4
+"""How many of the metered loads' main patterns an unmetered load may follow."""
+
+
+@dataclass(frozen=True)
+class Loads:
+    """Arrays of shape (2, transformers, times), for watts and vars."""
+
+    guess: Floats
+    """The head's reading, or else an estimate from the primary, nearby times and the other transformers."""
+    measured: Bools
+    share: Floats
+    """Each load's part of whatever the source's meter shows beyond the guesses and losses; zero where measured."""
+    surplus: Floats
+    """The source's power less all guesses, with its gaps bridged, smoothed: (2, times)."""
+    flicker: Floats
+    """What the smoothing took out. A small difference of large readings, it is partly their noise."""
+
+    @property
+    def unmetered(self) -> Bools:
+        """The transformers whose watts are missing for most of the record."""
+        return self.measured[0].mean(axis=1) < 0.5
+
+
+def loads(feeder: Feeder, measurements: Measurements) -> Loads:
+    rating = 1e3 * feeder.kva[:, None]
+    head, primary = measurements.power_va[:, feeder.heads], measurements.power_va[:, feeder.primaries]
+    r, x, g, b = feeder.booked[:, feeder.lines :, None]
+    squared = feeder.hv_v[:, None] ** 2
+    losses = np.stack([r, x]) * (primary**2).sum(axis=0) / squared + np.stack([g, b]) * squared
+    load = np.where(np.isnan(head), primary - losses, head)
+    known = ~np.isnan(load)
+    source = measurements.power_va[:, 0]
+    with np.errstate(invalid="ignore"):
+        usual = np.nansum(load, axis=1) / (known * rating).sum(axis=1)
+    usual = np.stack([bridged(row)[0] for row in np.where(np.isnan(usual), source / rating.sum(), usual)])
+    doubt = np.zeros_like(load)
+    for kind, number in np.argwhere(~known.all(axis=2)):
+        unusual, distance = bridged(load[kind, number] / rating[number] - usual[kind])
+        load[kind, number] = (usual[kind] + unusual) * rating[number]
+        doubt[kind, number] = np.minimum(distance / 8, 1) * rating[number] ** 2
+    doubt *= np.any(~np.isnan(source[:, None]), axis=2, keepdims=True)
+    share = doubt / np.maximum(doubt.sum(axis=1, keepdims=True), 1e-9)
+    surplus = np.stack([bridged(row)[0] for row in source - load.sum(axis=1)])
+    flicker = surplus - gaussian_filter1d(surplus, 1.5, mode="nearest")
+    return Loads(load, ~np.isnan(head), share, surplus - flicker, flicker)
+
+
+def patterns(feeder: Feeder, load: Loads) -> Floats:
+    """Weights over the transformers, (2, PATTERNS, transformers), that give the main patterns of the metered loads."""
+    weights = np.zeros((2, PATTERNS, len(feeder.kva)))
+    for kind in range(2):
+        rows = np.flatnonzero(load.measured[kind].mean(axis=1) > 0.5)
+        if len(rows):
+            per_unit = load.guess[kind, rows] / (1e3 * feeder.kva[rows, None])
+            vectors = np.linalg.eigh(per_unit @ per_unit.T)[1][:, ::-1][:, :PATTERNS].T
+            weights[kind][: len(vectors), rows] = vectors / np.sqrt(len(rows))
+    return weights
+
+
+def shapes(feeder: Feeder, load: Loads, weights: Floats) -> Floats:
+    """The per-unit series that unmetered loads are blended from: (2, PATTERNS + 2, times)."""
+    rating = 1e3 * feeder.kva
+    unmetered = max(rating[~load.measured[0].any(axis=1)].sum(), rating.min())
+    level = np.full_like(load.surplus, 0.3)
+    return np.concatenate([weights @ (load.guess / rating[:, None]), np.stack([level, load.surplus / unmetered], 1)], 1)
+
+
+def bridged(series: Floats) -> tuple[Floats, Floats]:
+    """The series with its gaps interpolated, and each point's distance in steps from a reading."""
+    steps, known = np.arange(len(series)), np.flatnonzero(~np.isnan(series))
+    if not len(known):
+        return np.zeros(len(series)), np.full(len(series), np.inf)
+    nearest = known[np.round(np.interp(steps, known, np.arange(len(known)))).astype(int)]
+    return np.interp(steps, known, series[known]), np.abs(steps - nearest)
+
+
+DRIVERS = ("load", "recent load", "winter", "spring", "night", "morning")
+LAG_HOURS = 3.0
+"""The thermal time constant of a distribution transformer's oil."""
+
+
+def drivers(feeder: Feeder, times: pd.DatetimeIndex, load: Floats) -> tuple[Floats, Floats]:
+    """Squared loading now and of late, (2, branches, times); and the waves of the year and the day, (4, times).
+
+    A branch's loading is the power that it carries over the ratings of the transformers that it feeds.
+    """
+    feeds = feeder.path[feeder.lines :].T
+    loading = ((feeds @ load) ** 2).sum(axis=0) / np.maximum(1e3 * feeds @ feeder.kva, 1)[:, None] ** 2
+    hours = np.asarray((times - times[0]) / pd.Timedelta(hours=1))
+    day = 2 * np.pi * np.asarray(times.hour + times.minute / 60) / 24
+    year = (2 * np.pi * np.asarray(times.day_of_year) + day) / 365.25
+    waves = np.stack([np.cos(year), np.sin(year), np.cos(day), np.sin(day)])
+    return np.stack([loading, _lagged(loading, hours)]), waves
+
+
+def _lagged(series: Floats, hours: Floats) -> Floats:
+    """Rows through a first-order lag, which starts from their mean over one time constant."""
+    keep = np.exp(-np.diff(hours) / LAG_HOURS)
+    lagged = series.T.copy()
+    lagged[0] = lagged[hours <= LAG_HOURS].mean(axis=0)
+    for step in range(1, len(lagged)):
+        lagged[step] += keep[step - 1] * (lagged[step - 1] - lagged[step])
+    return lagged.T
+
+
+PLAUSIBLE = 0.25
+"""How far from its nominal value a voltage can be."""
+OVERLOAD = 10
+"""How many times its booked rating a transformer could be seen to carry, allowing that the books may be wrong."""
+
+
+def cleaned(feeder: Feeder, measurements: Measurements) -> Measurements:
+    """Without impossible voltages and powers, and without the zeros of a meter that did not answer."""
+    nominal, rating = feeder.meter_nominal_v[:, None], 1e3 * feeder.meter_kva[:, None]
+    voltage, power = measurements.voltage_v, measurements.power_va
+    silent = (voltage == 0) & (np.nan_to_num(power) == 0).all(axis=0)
+    return replace(
+        measurements,
+        voltage_v=np.where(np.abs(voltage / nominal - 1) < PLAUSIBLE, voltage, np.nan),
+        power_va=np.where(silent | (np.abs(power) > OVERLOAD * rating), np.nan, power),
+    )
+
+
+def spikes(series: Floats, least: float = 0.0) -> Bools:
+    """Readings that stand far from those around them, and by more than `least` of their value."""
+    found = np.zeros(series.shape, bool)
+    for row in np.ndindex(series.shape[:-1]):
+        known = np.flatnonzero(~np.isnan(series[row]))
+        if len(known) >= 5:
+            values = series[row][known]
+            jump = np.abs(values - median_filter(values, 5, mode="mirror"))
+            found[row][known] = jump > np.maximum(
+                8 * np.mean(np.sort(jump)[: -len(jump) // 50]), least * np.abs(values)
+            )
+    return found
+
+
+def spread(values: Floats) -> Floats:
+    """Each row's standard deviation, unmoved by outliers and gaps; NaN for an empty row."""
+    return 1.4826 * median(np.abs(values - median(values, -1)[..., None]), -1)

@@ -1,0 +1,204 @@
+"""The power flow below one transformer, and the loads and source voltages that go into it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voltprint.impedance.loads import bridged
+from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, Area, Circuit, Phasors, phasors
+from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero, median, unit
+
+
+@dataclass(frozen=True)
+class Flow:
+    current: Phasors
+    """In each phase of each segment: (3, segments, times)."""
+    voltage: Phasors
+    """Across each channel: (channels, times)."""
+
+
+def directions(phasors: Phasors) -> Phasors:
+    """The connections' voltages at the transformer, of length one."""
+    return phasors / np.abs(phasors)
+
+
+def coupling(neutral_share: float) -> Floats:
+    """The drop across each connection for an ampere through each, in a segment whose loop has one ohm."""
+    return (1 - neutral_share) * ACROSS @ ACROSS.T + neutral_share * np.outer(~PAIRED, ~PAIRED)
+
+
+def lv_power_flow(
+    circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats, sweeps: int = 3, read: Ints | None = None
+) -> Flow:
+    """Sweep currents up and voltages down. `source_v` is (connections, times) and `power_va` is (2, channels, times).
+
+    Each channel's power is `drawn` through a connection, and its voltage is given across that or the one in `read`.
+    """
+    source = (directions(circuit.phasors)[: len(source_v), None] * source_v).astype(np.complex64)
+    power = (power_va[0] + 1j * power_va[1]).astype(np.complex64)
+    above = circuit.path[circuit.end].astype(np.float32)
+    r, x = circuit.loop_ohm
+    neutral = (circuit.neutral_share[0] * r + 1j * circuit.neutral_share[1] * x).astype(np.complex64)[:, None]
+    conductor = (r + 1j * x).astype(np.complex64)[:, None] - neutral
+    voltage = source[drawn]
+    for sweep in range(sweeps):
+        own = np.conj(power / voltage)
+        current = np.stack([_times(above[on != 0].T * on[on != 0], own[on != 0]) for on in ACROSS[drawn].T])
+        drop = conductor * current + neutral * current.sum(axis=0)
+        across = read if read is not None and sweep == sweeps - 1 else drawn
+        voltage = source[across]
+        for on, fall in zip(ACROSS[across].T, drop, strict=True):
+            voltage[on != 0] -= _times(above[on != 0] * on[on != 0, None], fall)
+    return Flow(current, voltage)
+
+
+def _times(real: Floats, phasors: Phasors) -> Phasors:
+    """A real matrix times a complex one, without making the first complex."""
+    return (real @ np.ascontiguousarray(phasors).view(np.float32)).view(np.complex64)
+
+
+def felt(circuit: Circuit, flow: Flow, connection: int) -> tuple[Floats, Floats]:
+    """The drop across a connection for one ohm of R and of X in each segment's loop.
+
+    It is the first of these, which its own phases' currents make, plus the neutral's share of the second.
+    """
+    back = directions(circuit.phasors)[connection].conj()
+    own = back * sum(sign * current for sign, current in zip(ACROSS[connection], flow.current, strict=True) if sign)
+    others = -own if PAIRED[connection] else back * flow.current.sum(axis=0) - own
+    return np.stack([own.real, -own.imag]), np.stack([others.real, -others.imag])
+
+
+def losses_w(circuit: Circuit, flow: Flow) -> Floats:
+    """In all phases and the neutral, at each time."""
+    share = circuit.neutral_share[0]
+    squared = (1 - share) * np.sum(np.abs(flow.current) ** 2, axis=0) + share * np.abs(flow.current.sum(axis=0)) ** 2
+    return circuit.loop_ohm[0] @ squared
+
+
+CLOSURE = 2 - 3 * np.eye(3)
+"""Where three phasors add up to zero, this takes their squared lengths to those of their differences."""
+
+
+def headed(area: Area) -> Bools:
+    """The connections whose voltage the head gives. A head's three voltages to neutral give those between phases too.
+
+    The reverse does not hold, as the transformer's zero-sequence drop is in no voltage between phases.
+    """
+    read = _read(area)
+    return read | (PAIRED & read[~PAIRED].all())
+
+
+def unread(area: Area) -> Bools:
+    """When each connection that the head gives lacks a reading."""
+    gaps, read = np.isnan(area.head_v), _read(area)
+    return np.where(read[:, None], gaps, gaps[read].any(axis=0))
+
+
+def following(area: Area) -> Bools:
+    """The connections whose voltage at the top is not measured, but follows roughly from that of the others.
+
+    These are the legs of a split-phase supply, and a few pairs among many channels to neutral with no head.
+    """
+    count, known = np.bincount(area.phase[area.heard], minlength=len(PAIRED)), headed(area)
+    if area.split_phase:
+        return np.isin(np.arange(len(PAIRED)), LEGS) & ~known & (known[BETWEEN_LEGS] | (count[BETWEEN_LEGS] > 0))
+    return PAIRED & ~known & (known | (count > 0))[~PAIRED].all() & (count[~PAIRED].sum() > count[PAIRED].sum())
+
+
+def first_source(area: Area) -> Floats:
+    """The head's voltage, or else the highest that the customers suggest: (connections, times). NaN with neither."""
+    size, level = np.abs(phasors(1, area.split_phase)), median(area.voltage_v, 1)
+    shape = 1 + np.nan_to_num(median(area.voltage_v / level[:, None] - 1, 0))
+    source = np.outer(size * np.fmax.reduce(level / size[area.phase]), shape)
+    for connection in np.flatnonzero(_read(area)):
+        source[connection] = shape * bridged(area.head_v[connection] / shape)[0]
+    return completed(area, source)
+
+
+def completed(area: Area, source_v: Floats) -> Floats:
+    """With each connection that neither the head nor its own customers settle worked out from the others."""
+    used = np.isin(np.arange(len(PAIRED)), area.phase[area.heard])
+    known = _read(area) | (used & ~headed(area) & ~following(area))
+    if not known.any():
+        return source_v
+    size = np.abs(phasors(1, area.split_phase))[:, None]
+    source_v = np.where(known[:, None], source_v, size * np.mean((source_v / size)[known], axis=0))
+    if area.split_phase:
+        return source_v
+    lead = PAIRED if known[PAIRED].sum() > known[~PAIRED].sum() else ~PAIRED
+    closed = np.sqrt(np.abs(CLOSURE @ (source_v / size)[lead] ** 2) / 3) * size[~lead]
+    source_v[~lead] = np.where(known[~lead, None], source_v[~lead], closed)
+    return source_v
+
+
+def angles_deg(source_v: Floats) -> Floats:
+    """How far each phase lies from A in the order of rotation, given the voltage across each connection at one time."""
+    first, second = np.roll(source_v[~PAIRED], -1), np.roll(source_v[~PAIRED], -2)
+    gap = np.arccos(np.clip((first**2 + second**2 - source_v[PAIRED] ** 2) / (2 * first * second), -1, 1))
+    _, c_to_a, a_to_b = 360 * gap / gap.sum()
+    return np.array([0, a_to_b, -c_to_a])
+
+
+def _read(area: Area) -> Bools:
+    return np.mean(~np.isnan(area.head_v), axis=1) > 0.5
+
+
+@dataclass(frozen=True)
+class Demand:
+    power_va: Floats
+    """(2, channels, times), with gaps interpolated, and zero where a meter reports none."""
+    source_v: Floats
+    """(connections, times): the head's voltage, or else the highest that the customers suggest."""
+    headed: Bools
+    """Which connections have a head's voltage."""
+    unread: Bools
+    """(connections, times): the gaps in that voltage."""
+    following: Bools
+    """Which have one that only follows from the others'. Their channels tell of their own segments, and no more."""
+    usable: Bools
+    """The times at which nearly all the load is known."""
+    reactive: bool
+
+
+def demand(area: Area) -> Demand:
+    known = ~np.isnan(area.power_va)
+    power = np.nan_to_num(area.power_va)
+    for row in map(tuple, np.argwhere(known.any(axis=2) & ~known.all(axis=2))):
+        power[row] = bridged(area.power_va[row])[0]
+    # A gap leaves a meter's load uncertain by about its usual step from one reading to the next.
+    doubt = np.mean(np.diff(power[0]) ** 2, axis=1)
+    usable = (doubt @ ~known[0] <= 0.05 * doubt.sum()) & ~np.isnan(area.voltage_v).all(axis=0)
+    if usable.mean() < 0.5:
+        usable = ~np.isnan(area.voltage_v).all(axis=0)
+    reactive = bool(known[1].any(axis=1).mean() > 0.5)
+    return Demand(power, first_source(area), headed(area), unread(area), following(area), usable, reactive)
+
+
+def by_phase(drawn: Ints, power_va: Floats, phasors: Phasors) -> Floats:
+    """The watts and vars that the channels take from each phase, as a head would count them: (2, 3, times)."""
+    share = (ACROSS * phasors[:3] / phasors[:, None])[drawn].T
+    real, imaginary = share.real @ power_va, share.imag @ power_va
+    return np.stack([real[0] - imaginary[1], real[1] + imaginary[0]])
+
+
+def surplus_va(area: Area, load: Demand, phasors: Phasors) -> Floats:
+    """The head's power less the customers': (2, 3, times), NaN where it reports none. A total is shared evenly."""
+    own = by_phase(area.drawn, load.power_va, phasors)
+    if area.head_va.shape[1] == 1:
+        return np.repeat(area.head_va - own.sum(axis=1, keepdims=True), 3, axis=1) / 3
+    return area.head_va - own
+
+
+def legs(voltage_v: Floats, on_leg: Bools) -> Ints:
+    """Each channel's connection. The neutral's shift lifts one leg as it lowers the other, which sets them apart.
+
+    The first 120 V channel is said to be on the first leg.
+    """
+    connection = np.full(len(on_leg), BETWEEN_LEGS)
+    if on_leg.any():
+        change = np.diff(voltage_v * (1 + on_leg[:, None]))
+        shared = mean_or_zero(change if on_leg.all() else change[~on_leg], 0)
+        shift = unit(np.nan_to_num(change[on_leg] - shared))
+        side = np.linalg.eigh(shift @ shift.T)[1][:, -1] > 0
+        connection[on_leg] = np.where(side == side[0], *LEGS)
+    return connection

@@ -1,0 +1,1 @@
+"""Networks in and out, and the stored model."""

@@ -1,0 +1,1 @@
+"""From a table of readings, in any layout, to samples."""

@@ -1,0 +1,1 @@
+"""Result folders, and the working files of a large run."""

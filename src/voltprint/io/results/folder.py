@@ -1,0 +1,94 @@
+"""Write a result folder: all of it or none, and never over a file that Voltprint did not write."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from voltprint.model.notes import InputError
+
+MANIFEST = "run.json"
+STRUCTURE, ARRAYS = "model.json", "model.npz"
+FORMAT = "voltprint-result"
+FORMAT_VERSION = 1
+
+
+def results_in(folder: Path) -> list[Path]:
+    """The files that an earlier run says it wrote in ``folder``."""
+    try:
+        run = json.loads((folder / MANIFEST).read_bytes())
+        return [folder / name for name in (*run["files"], MANIFEST)] if run["format"] == FORMAT else []
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def check_folder(folder: Path, names: Collection[str], inputs: Iterable[Path]) -> None:
+    """Refuse a folder in which writing ``names`` would destroy an input, a stored model or a file of the user's."""
+    if not (nearest := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
+        raise InputError(f"{nearest}: is a file, so the results cannot go in it; choose another output folder")
+    ours, inputs = results_in(folder), [path for path in inputs if path.exists()]
+    if folder / STRUCTURE in ours and (folder / STRUCTURE).exists() and STRUCTURE not in names:
+        raise InputError(f"{folder}: holds a grid model that this result would outdate; choose another output folder")
+    for target in (folder / name for name in (*names, MANIFEST) if (folder / name).exists()):
+        if any(target.samefile(path) for path in inputs):
+            raise InputError(f"{target}: is an input and would be overwritten; choose another output folder")
+        if target not in ours or not target.is_file():
+            raise InputError(
+                f"{target}: is not an earlier result and would be overwritten; choose another output folder"
+            )
+
+
+def write_folder(
+    folder: Path, files: Mapping[str, str | bytes], run: Mapping[str, Any], inputs: Iterable[Path] = ()
+) -> None:
+    """Write ``files`` and a manifest that holds ``run``. On any failure the folder keeps what it had."""
+    check_folder(folder, files, inputs)
+    stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "version": version("voltprint")}
+    files = {MANIFEST: json.dumps({**stamp, **run, "files": list(files)}, indent=2) + "\n", **files}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".voltprint-", dir=folder) as staging:
+        for name, content in files.items():
+            Path(staging, name).write_bytes(content.encode() if isinstance(content, str) else content)
+        _swap_in(Path(staging), folder, list(files))
+
+
+def _swap_in(staging: Path, folder: Path, names: list[str]) -> None:
+    earlier = {name: shutil.copy2(folder / name, staging / f"{name}.old") for name in names if (folder / name).exists()}
+    try:
+        for name in names:
+            (staging / name).replace(folder / name)
+    except BaseException:  # an interrupt, or a file that is open in Excel
+        for name in (name for name in names if not (staging / name).exists()):
+            if name in earlier:
+                Path(earlier[name]).replace(folder / name)
+            else:
+                (folder / name).unlink()
+        raise
+
+
+@contextmanager
+def removing_stale(target: Path, inputs: Iterable[Path]) -> Iterator[None]:
+    """Around the writing of a result in ``target``'s folder. An input, or a file of the user's, is left alone."""
+    ours = target in results_in(target.parent) and target.is_file()
+    ours = ours and not any(path.exists() and target.samefile(path) for path in inputs)
+    yield
+    if ours and target not in results_in(target.parent):
+        target.unlink()
+
+
+def to_geojson(table: pd.DataFrame, locations: pd.DataFrame) -> str:
+    """One feature for each row of ``table`` whose meter has a location, with the row as its properties."""
+    axes = list(locations.columns[1:])
+    located = table.merge(locations, on="meter")
+    properties = located[table.columns].to_json(orient="records", lines=True).split("\n")
+    features = [
+        f'{{"type":"Feature","geometry":{{"type":"Point","coordinates":{json.dumps(point)}}},"properties":{own}}}'
+        for point, own in zip(located[axes].to_numpy().tolist(), properties, strict=False)
+    ]
+    return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"

@@ -1,0 +1,162 @@
+"""What surrounds a table in a CSV file or a worksheet, and the mark that keeps text from being run as a formula."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from voltprint.io.tables import archives as limits
+from voltprint.io.tables.cells import agreed_mark, cell_text, encode, tidy
+from voltprint.io.tables.table import Locator, Table
+from voltprint.io.tables.timestamps import NUMBER, parse
+from voltprint.model.notes import counted, examples
+
+# Text that already starts with apostrophes gets one more, so that no two ids share a guarded form.
+# A signed number, such as a longitude, is no formula.
+_SIGNS = r"[=+\-@\t\r]"
+_RISKY = re.compile(rf"'*(?![+-][\d.,]+\Z){_SIGNS}")
+RISKY_START = f"'*{_SIGNS}"
+"""Text that does not start so is never changed. A whole column can be searched for this at once."""
+
+
+def guard(text: str) -> str:
+    """The text, behind an apostrophe if a spreadsheet would run it."""
+    return "'" + text if _RISKY.match(text) else text
+
+
+def unguard(text: str) -> str:
+    """The inverse of ``guard``."""
+    return text[1:] if text.startswith("'") and _RISKY.match(text) else text
+
+
+HEADER_ROWS = 60
+FOOTER_ROWS = 12
+TELLING_CELLS = 256
+UNIT = re.compile(r"[km]?(v|a|wh?|varh?|vah?|ohms?|ω)|volts?|amps?|p\.?u\.?|%|°c?|deg|rad|k?m|hz", re.IGNORECASE)
+NO_UNIT = re.compile(r"-*|units?:?|text|id|utc|local|[dmyhs]+([-/.: t]+[dmyhs]+)+", re.IGNORECASE)
+TOTAL = re.compile(
+    r"((grand|sub) ?)?(total[se]?|totaal|sum|summe|somme|suma|soma|gesamt|average|mean|count)( .*)?:?"
+    r"|end of .*|\(?[\d,.]+ (rows?|records?)\b.*",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    titles: list[str]
+    first_row: int
+    """The number of the first row of data."""
+    found: dict[str, int]
+    """The position of each of the layout's columns."""
+
+
+def best_row(rows: Iterable[Sequence[str]], layout: Locator) -> tuple[tuple[int, ...], int]:
+    """The score and the position of the first row that names most of the layout's columns."""
+    scores: list[tuple[int, ...]] = []
+    for row in rows:
+        titles = [unguard(tidy(cell)) for cell in row[:TELLING_CELLS]]
+        dated = any(not NUMBER.fullmatch(title) and parse(title) for title in titles[:3])
+        known = 0 if scores and _units(titles) else layout.recognises(titles)
+        scores.append((known, not dated and sum(map(bool, titles)) > 1, sum(map(bool, titles))))
+    return (max(scores), scores.index(max(scores))) if scores else ((0,), 0)
+
+
+def _units(row: Sequence[str]) -> list[str]:
+    """Each column's unit or a blank, if the row holds nothing but units."""
+    cells = [tidy(cell).strip("[]() ") for cell in row]
+    units = ["" if NO_UNIT.fullmatch(cell) else cell for cell in cells]
+    return units if any(units) and all(map(UNIT.fullmatch, filter(None, units))) else []
+
+
+def read_header(rows: Sequence[Sequence[str]], name: str, layout: Locator, notes: list[str]) -> Header:
+    """The header among a sheet's first rows. A row of units below it becomes part of the titles."""
+    _, at = best_row(rows[:HEADER_ROWS], layout)
+    limits.check(name, len(rows[at]), limits.COLUMNS, "columns")
+    titles = list(rows[at])
+    named = [unguard(tidy(title)) for title in titles]
+    units = _units(rows[at + 1]) if at + 1 < len(rows) else []
+    for position, (title, unit) in enumerate(zip(named, units, strict=False)):
+        if title and unit.lower() not in ("", "%", *re.split(r"[\W_]+", title.lower())):
+            named[position] = f"{title} ({unit})"
+    found = layout.locate(named, f"{name}, row {at + 1}", notes)
+    if any(any(row) for row in rows[:at]):
+        notes.append(f"{name}: skipped the rows above the header in row {at + 1}.")
+    if units:
+        notes.append(f"{name}: took row {at + 2} as the columns' units.")
+    return Header(titles, at + 2 + bool(units), found)
+
+
+def to_table(cells: Table, header: Header, layout: Locator, notes: list[str]) -> Table:
+    """The layout's table, from one whose columns are named by position and which still has its footer."""
+    data = cells.data
+    extra = np.union1d(_repeated_headers(data, header), footer := _footer(data)).astype(np.int64)
+    if footer:
+        words = examples(next(filter(None, _row(data, row))) for row in footer)
+        notes.append(f"{cells.name}: skipped {counted(len(footer), 'closing row')}: {words}.")
+    if len(extra) > len(footer):
+        notes.append(f"{cells.name}: skipped {counted(len(extra) - len(footer), 'repeat')} of the header.")
+    if len(extra):
+        kept = np.ones(len(data), bool)
+        kept[extra] = False
+        rows = np.arange(len(data) + len(cells.skipped_rows)) + cells.first_row
+        numbers = np.delete(rows, np.array(cells.skipped_rows, np.int64) - cells.first_row)[extra]
+        cells = replace(cells, skipped_rows=sorted([*cells.skipped_rows, *numbers.tolist()]))
+        data = data.filter(kept)
+    columns = dict(zip(data.column_names, data.columns, strict=True))
+    table = replace(cells, data=pa.table({name: columns[str(position)] for name, position in header.found.items()}))
+    numeric = [columns[str(position)] for name, position in header.found.items() if name in layout.numeric]
+    table = replace(table, decimal_mark=agreed_mark(numeric) or table.decimal_mark)
+    if not layout.keeps_all:
+        return table
+    original = pd.DataFrame(
+        {position: _as_typed(columns[str(position)]) for position in range(len(header.titles))}, dtype=object
+    )
+    titles = [unguard(title) for title in header.titles]
+    return replace(table, original=original.set_axis(titles, axis=1), positions=header.found)
+
+
+def _as_typed(column: pa.ChunkedArray) -> np.ndarray:
+    """Each cell's text, without a guard against formulas."""
+    values, codes = encode(column)
+    return np.array([unguard(cell_text(cell)) for cell in values.to_pylist()], object)[codes]
+
+
+def is_closing(cells: Sequence[str], *, apart: bool) -> bool:
+    """Whether a row at the end is a total or, if an empty row sets it ``apart``, a remark."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return bool(filled and (TOTAL.fullmatch(filled[0]) or (apart and len(filled) == 1 and " " in filled[0])))
+
+
+def _row(data: pa.Table, row: int) -> list[str]:
+    return [cell_text(column[row].as_py()).strip() for column in data.columns[:20]]
+
+
+def _footer(data: pa.Table) -> list[int]:
+    start = max(len(data) - FOOTER_ROWS, 0)
+    rows = [_row(data, row) for row in range(start, len(data))]
+    footer: list[int] = []
+    for at, row in enumerate(rows):
+        if is_closing(row, apart=bool(footer) or (at > 0 and not any(rows[at - 1]))):
+            footer.append(start + at)
+        elif any(row):
+            footer = []
+    return footer
+
+
+def _repeated_headers(data: pa.Table, header: Header) -> list[int]:
+    """The rows that repeat the header, as where files were joined."""
+    positions = [at for at in header.found.values() if not pa.types.is_floating(data[str(at)].type)][:2]
+    same = None
+    for position in positions:
+        column, title = data[str(position)], header.titles[position]
+        if pa.types.is_dictionary(column.type) and not any(
+            pc.any(pc.ends_with(chunk.dictionary, title)).as_py() for chunk in column.chunks
+        ):
+            return []
+        equal = pc.is_in(column.cast(pa.string()), pa.array([title, "\ufeff" + title]))
+        same = equal if same is None else pc.and_(same, equal)
+    return [] if same is None else np.flatnonzero(same.to_numpy()).tolist()

@@ -1,0 +1,116 @@
+"""What a run, or one part of it, found: tables that can be put end to end."""
+
+import base64
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from voltprint.model.faults import RANK
+from voltprint.model.network import LvModel
+from voltprint.model.notes import counted
+from voltprint.numerics.arrays import Floats
+
+STATUSES = {
+    "confirmed": "The data agree with the record.",
+    "corrected": "The data contradict the record.",
+    "filled": "The data supply what the record left blank.",
+    "uncertain": "A best guess that needs a field check.",
+    "unknown": "No usable readings.",
+}
+
+
+def count_statuses(assignments: pd.DataFrame) -> dict[str, int]:
+    """How many channels have each status."""
+    return {status: int((assignments.status == status).sum()) for status in STATUSES}
+
+
+MOST_BYTES = {"evidence": 4_000_000, "similarity": 2_500_000, "learning": 1_500_000}
+"""Of each kind of picture in one report."""
+PART_SHARE = 0.1
+"""How much of that one part of a large run may fill."""
+STEPS = 127
+"""A packed value is a signed byte from ``-STEPS`` to ``STEPS``, or one below that if it is missing."""
+
+
+class Picture(NamedTuple):
+    kind: str
+    meter: str
+    channel: str
+    transformer: str
+    urgency: float
+    """The most urgent are kept when there is no room for all."""
+    drawing: dict[str, Any]
+    """Fit for JSON. A phase is a number from 0 to 2, as only the report knows the user's words."""
+
+
+def picture_table(pictures: Iterable[Picture] = ()) -> pd.DataFrame:
+    """The pictures, with each drawing as JSON text."""
+    rows = [(*picture[:-1], json.dumps(picture.drawing, separators=(",", ":"))) for picture in pictures]
+    return pd.DataFrame(rows, columns=Picture._fields).astype(dict.fromkeys(Picture._fields, str) | {"urgency": float})
+
+
+def capped(table: pd.DataFrame, share: float = 1) -> pd.DataFrame:
+    """Most urgent first. A picture for which there is no room keeps its row, with a blank drawing."""
+    table = table.sort_values("urgency", ascending=False, kind="stable", ignore_index=True)
+    fits = table.drawing.str.len().groupby(table.kind).cumsum() <= share * table.kind.map(MOST_BYTES).astype(float)
+    return table.assign(drawing=table.drawing.where(fits, ""))
+
+
+def packed(values: Floats) -> str:
+    """Values from -1 to 1, or NaN, as one byte each in Base64."""
+    steps = np.rint(np.clip(values, -1, 1) * STEPS)
+    return base64.b64encode(np.where(np.isnan(steps), -STEPS - 1, steps).astype(np.int8).tobytes()).decode()
+
+
+ORDER = {
+    "assignments": ["meter", "channel"],
+    "changes": ["changed_at", "meter", "channel"],
+    "quality": ["fault", "meter", "channel"],
+    "field_checks": ["expected_errors"],
+    "pictures": ["meter", "channel", "transformer"],
+}
+"""Any other table is by transformer."""
+MOST_NOTES = 40
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tables: dict[str, pd.DataFrame]
+    """With phases and channels not yet in the user's spelling, except in sentences."""
+    notes: list[str]
+    period: dict[str, str | float] = field(default_factory=dict)
+    channel_names: dict[str, str] = field(default_factory=dict)
+    model: LvModel = field(default_factory=lambda: LvModel(()))
+
+
+def merged(parts: Sequence[Outcome]) -> Outcome:
+    tables = {}
+    for name in dict.fromkeys(name for part in parts for name in part.tables):
+        own = [part.tables[name] for part in parts if name in part.tables]
+        table = pd.concat([table for table in own if len(table)] or own[:1], ignore_index=True)
+        table = table.drop_duplicates(["meter", "channel", "fault", "first"]) if name == "quality" else table
+        tables[name] = table.sort_values(ORDER.get(name, ["transformer"]), key=_rank, kind="stable", ignore_index=True)
+    if "pictures" in tables:
+        tables["pictures"] = capped(tables["pictures"])
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"The other parts have {counted(len(notes) - MOST_NOTES, 'note')} of this kind."]
+    solved = [part for part in parts if part.period]
+    period = {end: pick(part.period[end] for part in solved) for end, pick in (("start", min), ("end", max)) if solved}
+    return Outcome(
+        tables,
+        notes,
+        solved[0].period | period if solved else {},
+        next((part.channel_names for part in parts if part.channel_names), {}),
+        LvModel(tuple(network for part in parts for network in part.model.networks)),
+    )
+
+
+def _rank(column: pd.Series) -> pd.Series:
+    if column.name == "fault":
+        return column.map(RANK)
+    return -column if column.name == "expected_errors" else column

@@ -1,0 +1,1 @@
+"""Deep convolutional time-series clustering (DCTC), and the baselines that its paper compares it with."""

@@ -1,0 +1,1 @@
+"""The parameter-identification paper's solvers."""

@@ -1,1 +1,0 @@
-"""Line and transformer parameters of an MV feeder, from the node equations."""

@@ -1,1 +1,0 @@
-"""The cables below one transformer, from its customers' voltages and powers."""

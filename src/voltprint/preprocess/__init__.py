@@ -1,0 +1,1 @@
+"""Put readings on a time grid, match them with the records, and mend what is wrong with them."""

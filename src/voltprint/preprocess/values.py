@@ -1,0 +1,167 @@
+"""Faults in the values themselves: power cuts, wrong scales, spikes, stuck and dead meters, and rounding."""
+
+import numpy as np
+
+from voltprint.model.faults import Kind, RepairLog
+from voltprint.numerics.arrays import Bools, Floats, Ints, median, tally
+from voltprint.preprocess.roster import FEWEST_READINGS
+
+SHALLOWEST = 0.02
+"""The least dip that is taken for a cut, as a share of the voltage: 18 seconds of a quarter of an hour."""
+LARGE_STEP = 0.98
+"""The quantile of a channel's steps that stands for what its load and its regulators do."""
+ALONE, BESIDE_GAP, IN_COMPANY = 3.0, 1.5, 0.7
+"""How many large steps deep a cut is: with no other sign; next to missing readings; when others have the same cut."""
+GAP = 2.2
+"""Usual intervals between two readings that make a gap. One lost reading is too common to be a sign of a cut."""
+COMPANY = 3
+"""The channels that must show a cut plainly before it is looked for on the others."""
+DEEPEST_FROM_LOAD = 0.12
+SIDE = np.arange(1, 4)
+"""The readings before and after a dip whose median is the level around it."""
+
+
+def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools, Bools]:
+    """The readings that include a cut; and those of them that nothing but their depth speaks for.
+
+    `ratio` is each voltage over its channel's median, and is NaN where missing or `off`. A dip is measured from the
+    lower of the levels before and after it, so a step that lasts is none.
+    """
+    cut, lone = np.zeros_like(off), np.zeros_like(off)
+    seen = ~np.isnan(ratio)
+    values = ratio[seen]
+    step = np.diff(values, prepend=values[:1], append=values[-1:])
+    if not len(values) or not len(low := np.flatnonzero((step[:-1] < -SHALLOWEST) | (step[1:] > SHALLOWEST))):
+        return cut, lone
+    cell, length, count = np.flatnonzero(seen), ratio.shape[1], tally(seen, 1)
+    rows, steps = np.divmod(cell[low], length)
+    end = np.cumsum(count)
+    spacing = (cell[end[rows] - 1] - cell[(end - count)[rows]] + 1) / count[rows]
+    levels, gaps, zeros = [], [], []
+    for sign in (-1, 1):
+        around = low[:, None] + sign * SIDE
+        own = (around >= (end - count)[rows, None]) & (around < end[rows, None])
+        around = np.clip(around, 0, len(values) - 1)
+        levels.append(median(np.where(own, values[around], np.nan), 1))
+        zeros.append(off[rows, np.clip(steps + sign, 0, length - 1)])
+        gaps.append(zeros[-1] | own[:, 0] & (np.abs(cell[around[:, 0]] - cell[low]) > GAP * spacing))
+    # The level on the far side of a gap may be hours old.
+    before, after = (np.where(gaps[k] & ~gaps[1 - k], np.nan, levels[k]) for k in (0, 1))
+    depth = 1 - values[low] / np.fmin(before, after)
+    deep = depth > SHALLOWEST
+    rows, steps, depth = rows[deep], steps[deep], depth[deep]
+    beside_gap, beside_zero = (gaps[0] | gaps[1])[deep], (zeros[0] | zeros[1])[deep]
+    busy, which = np.unique(rows, return_inverse=True)
+    large = np.array([_large_step(step[end[row] - count[row] + 1 : end[row]]) for row in busy])[which]
+    unexplained = (depth > DEEPEST_FROM_LOAD) | ~_load_rises(p_kw, rows, steps)
+    plain = unexplained & (depth > np.where(beside_gap, BESIDE_GAP, ALONE) * large)
+    shared = _as_deep_as_others(steps, depth, plain) & (depth > IN_COMPANY * large)
+    cut[rows, steps] = beside_zero | plain | shared
+    lone[rows, steps] = plain & ~(beside_zero | beside_gap | shared)
+    if len(ratio) > 2 * COMPANY:  # A cut of most of the area also hit those whose own load hides it.
+        cut |= seen & (tally(cut, 0) > np.maximum(tally(seen, 0) / 2, COMPANY))
+    return cut, lone
+
+
+def _large_step(steps: Floats) -> float:
+    """In a short record the few largest steps are passed over, as they may be the cuts' own."""
+    rank = max(min(int(LARGE_STEP * len(steps)), len(steps) - 7), len(steps) // 2)
+    return float(np.partition(np.abs(steps), rank)[rank])
+
+
+def _load_rises(p_kw: Floats | None, rows: Ints, steps: Ints) -> Bools:
+    """Whether the channel draws clearly more than just before and after. In a cut it would draw less."""
+    if p_kw is None:
+        return np.zeros(len(rows), bool)
+    around = median(p_kw[rows[:, None], np.clip(steps[:, None] + np.r_[-SIDE, SIDE], 0, p_kw.shape[1] - 1)], 1)
+    return p_kw[rows, steps] > around + 0.5 * np.abs(around) + 1
+
+
+def _as_deep_as_others(steps: Ints, depth: Floats, plain: Bools) -> Bools:
+    """A cut takes the same share from every meter that it hits, whereas a load's dip fades with distance."""
+    shared = np.zeros(len(steps), bool)
+    for step in np.flatnonzero(np.bincount(steps[plain]) >= COMPANY):
+        then = steps == step
+        shared |= then & (depth > 0.6 * np.median(depth[then & plain]))
+    return shared
+
+
+SCALES = {"10": 10, "100": 100, "1000": 1000}
+POSSIBLE = (0.6, 1.3)
+"""The range of a voltage over its channel's median."""
+SPIKE = 0.06
+"""The least jump, as a share of the voltage, that can be a spike."""
+STUCK_HOURS = 4
+
+
+def mend_values(log: RepairLog) -> None:
+    voltage = log.voltage
+    for row in np.flatnonzero((voltage <= 0).any(axis=1) & ~(voltage > 0).any(axis=1)):
+        log.note(row, Kind.ALWAYS_ZERO, "Left out: it only ever reads zero.", fatal=True)
+    off = voltage <= 0
+    voltage[off] = np.nan
+    level = median(voltage, 1)
+    rounded = np.all((voltage == np.round(voltage)) | np.isnan(voltage), axis=1) & (level < 500)
+    ratio = voltage / level[:, None]
+    spikes = _spikes(ratio)
+    cut, lone = partial_cuts(ratio, off, log.readings.p_kw)
+    # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
+    garbled = (spikes & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
+    spikes[garbled] |= lone[garbled]
+    cut[garbled] &= ~lone[garbled]
+    log.outage[:] = (off | cut) & ~np.isnan(level)[:, None]
+    log.drop(off | cut, Kind.OUTAGE)
+    log.drop(spikes & ~cut, Kind.SPIKE)
+    _drop_stuck(log)
+    alive = ~np.isnan(voltage).all(axis=1)
+    _rescale(log, np.where(alive, level, np.nan))
+    for row in np.flatnonzero(rounded & alive):
+        log.note(row, Kind.ROUNDED, "Used as it is; coarse readings need more days.")
+
+
+def _rescale(log: RepairLog, level: Floats) -> None:
+    ratio = level / median(level, 0)
+    for name, scale in SCALES.items():
+        for factor in (scale, 1 / scale):
+            log.rescale(np.abs(ratio / factor - 1) < 0.08, name, factor)
+
+
+def _spikes(ratio: Floats) -> Bools:
+    """Impossible values, and lone readings far beyond anything that the channel's own load does."""
+    wrong = (ratio < POSSIBLE[0]) | (ratio > POSSIBLE[1])
+    local = np.where(wrong, np.nan, ratio)
+    local -= median(local[:: len(local) // 200 + 1], 0)
+    rows, steps = np.divmod(np.flatnonzero(np.abs(local) > SPIKE), local.shape[1])
+    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, ratio.shape[1] - 1)
+    jump = np.abs(local[rows, steps] - median(local[rows[:, None], around], 1))
+    busy, which = np.unique(rows, return_inverse=True)
+    usual = np.nan_to_num(median(np.abs(np.diff(local[busy])), 1))
+    lone = jump > np.maximum(SPIKE, 20 * usual[which])
+    wrong[rows[lone], steps[lone]] = True
+    return wrong
+
+
+def _drop_stuck(log: RepairLog) -> None:
+    """Runs of one value that are far longer than rounding explains; a channel that is nothing else is dead."""
+    voltage, times = log.voltage, log.readings.times
+    seen = ~np.isnan(voltage)
+    values, count = voltage[seen], tally(seen, 1)
+    if not len(values):
+        return
+    starts = np.r_[True, values[1:] != values[:-1]]
+    offsets = (np.cumsum(count) - count)[count > 0]
+    starts[offsets] = True
+    first = np.append(np.flatnonzero(starts), len(values))
+    runs = np.diff(np.searchsorted(first, np.r_[0, np.cumsum(count)]))
+    repeats = np.clip(np.median(1 - runs[count > 0] / count[count > 0]), 0.01, 0.95)
+    longest = max(STUCK_HOURS * 3600 / (times[1] - times[0]).total_seconds(), -25 / np.log(repeats), FEWEST_READINGS)
+    lengths = np.diff(first)
+    stuck = np.zeros_like(seen)
+    if lengths.max() > longest:
+        stuck[seen] = np.repeat(lengths > longest, lengths)
+    dead = (count >= FEWEST_READINGS) & (
+        (runs == 1) | (stuck.any(axis=1) & (count - tally(stuck, 1) < FEWEST_READINGS))
+    )
+    for row in np.flatnonzero(dead):
+        log.note(row, Kind.DEAD, "Left out: its voltage never changes.", fatal=True)
+    log.drop(stuck & ~dead[:, None], Kind.STUCK)

@@ -1,1 +1,0 @@
-"""Find, mend and list what is wrong with the readings."""

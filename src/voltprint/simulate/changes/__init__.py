@@ -1,1 +1,0 @@
-"""Changes to a town's grid partway through the record."""

@@ -1,1 +1,0 @@
-"""Faults planted in a town's readings."""

@@ -1,0 +1,102 @@
+import json
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from voltprint import InputError
+from voltprint.io.network.books import read_holidays, read_network
+from voltprint.model.books import to_feeder
+
+LINES = pd.DataFrame(
+    [("L1", "S", "A", 0.5, 0.4), ("L2", "A", "B", 0.0, 0.0), ("L3", "A", "C", 0.2, 0.1), ("L4", "C", "D", 0.3, 0.2)],
+    columns=["line", "from_bus", "to_bus", "r_ohm", "x_ohm"],
+)
+PLATE = {"kva": 400, "hv_kv": 10, "lv_kv": 0.4, "uk_percent": 5, "load_loss_kw": 12, "no_load_loss_kw": 1.2}
+TRANSFORMERS = pd.DataFrame(
+    {"transformer": ["T1", "T2"], "hv_bus": ["B", "D"], "i0_percent": 0.5, "tap_percent": 0, "tap_step_percent": 2.5}
+).assign(**PLATE)
+
+
+def with_line(*row):
+    return pd.concat([LINES, pd.DataFrame([(*row, 0.1, 0.1)], columns=LINES.columns)])
+
+
+def test_nameplate_becomes_ohms_and_siemens():
+    assert to_feeder(LINES, TRANSFORMERS).booked[:, -1] == pytest.approx([7.5, 10, 1.2e-5, 1.6e-5])
+
+
+@settings(max_examples=20)
+@given(st.permutations(range(4)), st.lists(st.booleans(), min_size=4, max_size=4))
+def test_order_and_direction_do_not_matter(order, flip):
+    start, end = np.where(flip, [LINES.to_bus, LINES.from_bus], [LINES.from_bus, LINES.to_bus])
+    feeder = to_feeder(LINES.assign(from_bus=start, to_bus=end).iloc[order], TRANSFORMERS[::-1], "S")
+    assert list(feeder.name) == ["L1", "L2", "L3", "L4", "T1", "T2"]
+    assert list(feeder.parent) == [-1, 0, 0, 2, 1, 3]
+    assert list(feeder.booked[0, :4]) == [0.5, 0, 0.2, 0.3]
+
+
+@pytest.mark.parametrize(
+    ("lines", "transformers", "source", "message"),
+    [
+        (with_line("L5", "B", "C"), TRANSFORMERS, None, "'L5' closes a loop"),
+        (with_line("L5", "D", "S"), TRANSFORMERS, None, "closes a loop"),
+        (with_line("L5", "X", "Y"), TRANSFORMERS, None, "'S', 'X', so the source is ambiguous"),
+        (with_line("L5", "X", "Y"), TRANSFORMERS, "S", "'L5' is on an island"),
+        (with_line("T1", "D", "E"), TRANSFORMERS, None, "'T1' is used for more than one"),
+        (LINES, TRANSFORMERS, "Z", "'Z' is on no line"),
+        (LINES.assign(r_ohm=[1, 1, -1, 1]), TRANSFORMERS, None, "'L3' needs r_ohm"),
+        (LINES.assign(x_ohm=[1, None, 1, 1]), TRANSFORMERS, None, "row 1: x_ohm is blank"),
+        (LINES, TRANSFORMERS.assign(hv_bus=["B", "Q"]), None, "'T2' is on bus 'Q'"),
+        (LINES, TRANSFORMERS.assign(load_loss_kw=[12, 12000]), None, "'T2' has more load_loss_kw"),
+        (LINES, TRANSFORMERS.assign(kva=[0, 400]), None, "'T1' needs kva above zero"),
+    ],
+)
+def test_errors_name_the_element(lines, transformers, source, message):
+    with pytest.raises(InputError, match=message):
+        read_network((lines, transformers), source, [])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_pandapower_net_and_its_file(tmp_path):
+    pp = pytest.importorskip("pandapower")
+    net = pp.create_empty_network()
+    hv, s, a, joined, lv = (pp.create_bus(net, kv) for kv in (110, 10, 10, 10, 0.4))
+    pp.create_ext_grid(net, hv)
+    pp.create_transformer(net, hv, s, "25 MVA 110/10 kV")
+    for more in ({"parallel": 2, "name": "main"}, {"in_service": False}, {}):
+        last = pp.create_line_from_parameters(net, a, s, 2, 0.5, 0.4, 0, 1, **more)
+    pp.create_switch(net, a, last, "l", closed=False)
+    pp.create_switch(net, a, joined, "b")
+    tap = {"tap_side": "lv", "tap_neutral": 3, "tap_pos": 4, "tap_step_percent": 2.5, "tap_changer_type": "Ratio"}
+    pp.create_transformer_from_parameters(net, joined, lv, 0.4, 10, 0.4, 3, 5, 1.2, 0.5, parallel=2, name="T", **tap)
+    stored = json.loads(pp.to_json(net))
+    stored["_object"]["line"]["_module"] = "no_such_module"  # never imported
+    (tmp_path / "net.json").write_text(json.dumps(stored))
+    for source in (net, tmp_path / "net.json"):
+        feeder = read_network(source, None, []).feeder
+        assert list(feeder.name) == ["main", "T"]
+        assert feeder.booked.T.ravel() == pytest.approx([0.5, 0.4, 0, 0, 3.75, 5, 2.4e-5, 3.2e-5])
+        assert feeder.tap_percent == pytest.approx([100 / 1.025 - 100])
+
+
+@pytest.mark.parametrize("content", [b"\x80\x04.", b"[]", b'{"_object": {}}'])
+def test_other_files_are_refused(tmp_path, content):
+    (tmp_path / "net.json").write_bytes(content)
+    with pytest.raises(InputError, match=r"net\.json: "):
+        read_network(tmp_path / "net.json", None, [])
+
+
+def test_holidays_from_a_country_dates_or_a_file(tmp_path):
+    times, unity = pd.date_range("2025-10-01", periods=2), date(2025, 10, 3)
+    (tmp_path / "days.csv").write_text("date\n2025-10-03\n\n")
+    assert unity in read_holidays("de", []).around(times)
+    for source in ([unity], tmp_path / "days.csv", pd.DataFrame({"date": pd.to_datetime([unity])})):
+        assert read_holidays(source, []).around(times) == {unity}
+    with pytest.raises(InputError, match="country code"):
+        read_holidays("XQ", [])
+    with pytest.raises(InputError, match="date"):
+        read_holidays(["03/10/2025"], [])

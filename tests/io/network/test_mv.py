@@ -1,0 +1,85 @@
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from voltprint import calibrate, export
+from voltprint.impedance.mv_model import TapChange, Taps
+from voltprint.impedance.node_equations import mv_power_flow
+from voltprint.simulate import FeederSpec, simulate_feeder
+
+STORED = Path(__file__).parents[2] / "api"
+SPEC = FeederSpec(transformers=5, unmetered=1, days=4, interval_minutes=60, zero_impedance_share=0.3)
+
+
+@pytest.fixture(scope="module")
+def mv():
+    return simulate_feeder(SPEC, seed=2)
+
+
+def run(mv, readings, **options):
+    return calibrate(readings, mv.records, (mv.lines, mv.transformers), **options)
+
+
+@pytest.fixture(scope="module")
+def result(mv):
+    return run(mv, mv.readings)
+
+
+def check(model, found):
+    feeder, peak = model.feeder, model.peak
+    flow = mv_power_flow(
+        feeder, model.fitted.estimates.value[..., None], np.array([peak.source_v]), peak.power_va[..., None]
+    )
+    turns = np.concatenate([np.ones(feeder.lines), feeder.hv_v / feeder.lv_v * (1 + model.fitted.taps.last / 100)])
+    theirs = np.array([found.voltage_v["bus", name, ""] for name in feeder.name]) * 3**0.5
+    assert theirs == pytest.approx(np.tile(flow.voltage / turns[:, None], 3), rel=1e-5)
+    assert found.source_va == pytest.approx(complex(*flow.source_power[:, 0]), rel=1e-4)
+
+
+def test_voltages_and_supply_match_ours(result, tool, solved):
+    exported = export(result, tool)
+    check(result.model, solved(exported))
+    assert exported.notes == []
+
+
+def test_last_taps_between_steps_and_zero_impedances(result, tool, solved):
+    model = result.model
+    taps = Taps(np.array([0, 1.3, -7.5, 0, -2.5]), (TapChange(0, model.end, 5.0),))
+    value = model.fitted.estimates.value.copy()
+    value[:, 0], value[1, 1], value[2:, -1], value[3, -2], value[2, -3] = 0, 0, 0, 0, 0
+    fitted = replace(model.fitted, taps=taps, estimates=replace(model.fitted.estimates, value=value))
+    feeder = replace(model.feeder, tap_step_percent=np.array([2.5, 2.5, 2.5, 0, 0]))
+    model = replace(model, fitted=fitted, feeder=feeder)
+    check(model, solved(export(SimpleNamespace(model=model), tool)))
+
+
+def test_the_peak_is_the_sources_and_includes_unmetered_load(mv, result):
+    peak, meter = result.model.peak, mv.records.meter[mv.records.role == "source"].item()
+    source = mv.readings[mv.readings.meter == meter].set_index("timestamp")
+    assert source.p_kw[peak.at] > 0.98 * source.p_kw.max()
+    assert peak.power_va[0].sum() == pytest.approx(1e3 * source.p_kw[peak.at], rel=0.04)
+    assert peak.source_v == pytest.approx(source.voltage[peak.at], rel=0.01)
+    assert (peak.power_va[0] > 0).all()
+
+
+def test_an_update_keeps_the_higher_peak(mv):
+    later = mv.readings.timestamp > mv.readings.timestamp.median()
+    first, rest = run(mv, mv.readings[~later]), mv.readings[later]
+    for scale in (0.5, 2):
+        scaled = rest.assign(p_kw=rest.p_kw * scale, q_kvar=rest.q_kvar * scale)
+        assert (run(mv, scaled, update=first).model.peak.at == first.model.peak.at) == (scale < 1)
+
+
+def test_a_saved_calibration_exports_the_same(result, tool, tmp_path):
+    result.save(tmp_path)
+    assert export(tmp_path, tool).text == export(result, tool).text
+
+
+@pytest.mark.parametrize("folder", ["stored_v1", "stored_lv_v1"])
+def test_a_result_stored_in_format_1_still_solves(tool, solved, folder):
+    exported = export(STORED / folder, tool)
+    assert exported.counts["load"] > 0
+    assert solved(exported).source_va.real > 0
