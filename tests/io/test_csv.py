@@ -10,9 +10,8 @@ from voltprint import InputError
 from voltprint.io.readings.reader import read_samples
 from voltprint.io.records import read_records
 from voltprint.io.tables.cells import numbers
-from voltprint.io.tables.sheets import guard, unguard
 from voltprint.io.tables.sources import load
-from voltprint.io.tables.table import Layout
+from voltprint.io.tables.table import Layout, guard, unguard
 
 CLEAN = "timestamp,meter,voltage,p_kw\n2025-03-04 10:00,007,230.5,1\n2025-03-04 10:15,Süd 2,231,2\n"
 NUMBERS = Layout(("id", "x"), ("y",), numeric=("x", "y"))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voltprint.io.tables.sheets import unguard
+from voltprint.io.tables.table import unguard
 
 
 @dataclass

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from voltprint.io.tables.sheets import unguard
-from voltprint.io.tables.table import Table
+from voltprint.io.tables.table import Table, unguard
 from voltprint.model.notes import examples
 from voltprint.numerics.arrays import Bools, Floats, Ints, Texts
 

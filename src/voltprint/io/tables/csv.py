@@ -13,18 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from voltprint.io.tables.archives import Part
-from voltprint.io.tables.sheets import (
-    FOOTER_ROWS,
-    HEADER_ROWS,
-    RISKY_START,
-    Header,
-    best_row,
-    guard,
-    is_closing,
-    read_header,
-    to_table,
-)
-from voltprint.io.tables.table import Locator, Table, Unreadable
+from voltprint.io.tables.sheets import FOOTER_ROWS, HEADER_ROWS, Header, best_row, is_closing, read_header, to_table
+from voltprint.io.tables.table import RISKY_START, Locator, Table, Unreadable, guard
 from voltprint.model.notes import InputError, counted, examples
 
 BLOCK = 1 << 18

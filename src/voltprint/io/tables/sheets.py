@@ -1,4 +1,4 @@
-"""What surrounds a table in a CSV file or a worksheet, and the mark that keeps text from being run as a formula."""
+"""What surrounds a table in a CSV file or a worksheet: titles, a row of units, repeated headers and totals."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,27 +11,9 @@ import pyarrow.compute as pc
 
 from voltprint.io.tables import archives as limits
 from voltprint.io.tables.cells import agreed_mark, cell_text, encode, tidy
-from voltprint.io.tables.table import Locator, Table
+from voltprint.io.tables.table import Locator, Table, unguard
 from voltprint.io.tables.timestamps import NUMBER, parse
 from voltprint.model.notes import counted, examples
-
-# Text that already starts with apostrophes gets one more, so that no two ids share a guarded form.
-# A signed number, such as a longitude, is no formula.
-_SIGNS = r"[=+\-@\t\r]"
-_RISKY = re.compile(rf"'*(?![+-][\d.,]+\Z){_SIGNS}")
-RISKY_START = f"'*{_SIGNS}"
-"""Text that does not start so is never changed. A whole column can be searched for this at once."""
-
-
-def guard(text: str) -> str:
-    """The text, behind an apostrophe if a spreadsheet would run it."""
-    return "'" + text if _RISKY.match(text) else text
-
-
-def unguard(text: str) -> str:
-    """The inverse of ``guard``."""
-    return text[1:] if text.startswith("'") and _RISKY.match(text) else text
-
 
 HEADER_ROWS = 60
 FOOTER_ROWS = 12

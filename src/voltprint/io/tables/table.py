@@ -1,5 +1,6 @@
 """The columns of one source, found by name but not yet interpreted."""
 
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -9,6 +10,24 @@ import pyarrow as pa
 
 from voltprint.io.tables.titles import IGNORE, plain, rank
 from voltprint.model.notes import InputError, examples
+
+# Text that already starts with apostrophes gets one more, so that no two ids share a guarded form.
+# A signed number, such as a longitude, is no formula.
+_SIGNS = r"[=+\-@\t\r]"
+_RISKY = re.compile(rf"'*(?![+-][\d.,]+\Z){_SIGNS}")
+RISKY_START = f"'*{_SIGNS}"
+"""Text that does not start so is never changed. A whole column can be searched for this at once."""
+
+
+def guard(text: str) -> str:
+    """The text, behind an apostrophe if a spreadsheet would run it."""
+    return "'" + text if _RISKY.match(text) else text
+
+
+def unguard(text: str) -> str:
+    """The inverse of ``guard``."""
+    return text[1:] if text.startswith("'") and _RISKY.match(text) else text
+
 
 FEW_SHARE = 0.02
 FEW_IN_SMALL, SMALL_SHARE = 3, 0.1
