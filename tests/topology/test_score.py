@@ -26,7 +26,7 @@ TOWNS = (
 @cache
 def solved(spec):
     town, solutions = simulate_town(spec, 5), []
-    solve = episodes.solve
+    solve = episodes.label_channels
     with patch.object(episodes, "label_channels", lambda *given: solutions.append(solve(*given)) or solutions[-1]):
         voltprint.identify(town.readings, town.records)
     return solutions[0]

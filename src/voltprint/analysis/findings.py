@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.model.faults import Fault
-from voltprint.model.notes import InputError, examples
+from voltprint.model.notes import InputError, Note, examples
 from voltprint.model.options import Method, Progress
 from voltprint.model.readings import Readings
 from voltprint.model.records import Records
@@ -40,7 +40,7 @@ class Findings:
     field_checks: pd.DataFrame
     transformers: pd.DataFrame
     faults: list[Fault]
-    notes: list[str]
+    notes: list[Note]
     placed: pd.DataFrame
     """The channels that the method saw, heads included: each one's ``row`` in the grid, role, record, answer, and
     the term that it was ``decided_by``.

@@ -25,7 +25,7 @@ from voltprint.io.tables.csv import to_csv
 from voltprint.io.tables.sources import Source
 from voltprint.model.holidays import Holidays
 from voltprint.model.network import Feeder, Measurements
-from voltprint.model.notes import InputError
+from voltprint.model.notes import InputError, Note
 from voltprint.model.options import CalibrationMethod, DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.preprocess.feeder_meters import check_for_calibration, measure
 from voltprint.report.calibration import CalibrationView, calibration_report, notebook_view
@@ -46,7 +46,7 @@ class Calibration:
     """What ``predict`` and a later update use."""
     view: CalibrationView
     """What the report shows, with the measured and modelled voltages."""
-    notes: list[str]
+    notes: list[Note]
     """Whatever in the input was moved, merged, assumed or left out."""
     run: dict[str, Any]
     """The options, inputs, period, diagnostics and timings."""
@@ -78,7 +78,7 @@ class Calibration:
 
 
 def assemble(
-    model: FeederModel, measurements: Measurements, notes: list[str], run: dict[str, Any], input_files: list[Path]
+    model: FeederModel, measurements: Measurements, notes: list[Note], run: dict[str, Any], input_files: list[Path]
 ) -> Calibration:
     """The tables, and the voltages before and after for the report."""
     feeder, sets, holidays = model.feeder, model.fitted.regimes, model.holidays.around(measurements.times)

@@ -14,7 +14,7 @@ from voltprint.io.network.stored import read_any_model, stored_files
 from voltprint.io.results.folder import write_folder
 from voltprint.io.tables.csv import to_csv
 from voltprint.model.network import LvModel
-from voltprint.model.notes import InputError
+from voltprint.model.notes import InputError, Note
 from voltprint.model.options import ExportFormat
 from voltprint.report.calibration import notebook_view
 
@@ -31,7 +31,7 @@ class Export:
     """That file's content."""
     names: pd.DataFrame
     """Each element's ``kind``, its ``id`` and ``channel`` as given, and its ``name`` in the model."""
-    notes: list[str]
+    notes: list[Note]
     """Whatever the model lacks, or the format cannot hold."""
     run: dict[str, Any]
     """The format, the input, and the time of each source's peak."""
@@ -76,7 +76,7 @@ def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Expor
     if to not in WRITERS:
         raise InputError(f"format {to!r} is not one of {', '.join(WRITERS)}")
     name, model, files = _open(result)
-    notes: list[str] = []
+    notes: list[Note] = []
     if isinstance(model, LvModel):
         grid, peaks = lv_grid(model, name, notes), {one.transformer: one.peak_at for one in model.networks}
     else:

@@ -7,7 +7,7 @@ import numpy as np
 from voltprint.api.intake import Intake
 from voltprint.impedance.mv_model import FeederModel
 from voltprint.model.network import Feeder
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import Records
 from voltprint.numerics.arrays import Texts
@@ -54,7 +54,7 @@ def for_prediction(samples: Samples, model: FeederModel, intake: Intake) -> tupl
     return grid, samples
 
 
-def _only(samples: Samples, meters: Collection[str], notes: list[str]) -> Samples:
+def _only(samples: Samples, meters: Collection[str], notes: list[Note]) -> Samples:
     """The rows of the given meters. All others are noted and left out."""
     own = np.array([meter in meters for meter in samples.meter], bool)
     if not own[samples.channel_of].any():

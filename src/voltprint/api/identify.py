@@ -21,7 +21,7 @@ from voltprint.io.results.folder import removing_stale, to_geojson, write_folder
 from voltprint.io.tables.csv import to_csv
 from voltprint.io.tables.sources import Source, label, size_on_disk
 from voltprint.io.transformer_records import read_locations, with_transformer_records
-from voltprint.model.notes import InputError
+from voltprint.model.notes import InputError, Note
 from voltprint.model.options import DateOrder, Method, Moment, Progress, ReadingOptions, silent
 from voltprint.model.outcome import Outcome, count_statuses, picture_table
 from voltprint.model.records import Records
@@ -55,7 +55,7 @@ class Identification:
     """The meters worth a visit, most useful first."""
     quality: pd.DataFrame
     """The faults found in the readings, and what was done about them."""
-    notes: list[str]
+    notes: list[Note]
     """Whatever in the input was moved, merged, unmatched or left out."""
     run: dict[str, Any]
     """The options, inputs, period and timings."""

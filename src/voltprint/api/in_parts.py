@@ -18,7 +18,7 @@ from voltprint.io.readings.reader import Assembled, condensed, read_source, samp
 from voltprint.io.results import work as finished
 from voltprint.io.results.work import Shelf, fetch, shelve
 from voltprint.io.tables.sources import Source, in_pieces
-from voltprint.model.notes import InputError, counted
+from voltprint.model.notes import InputError, Note, counted
 from voltprint.model.options import ReadingOptions, silent
 from voltprint.model.outcome import Outcome, merged
 from voltprint.model.readings import Samples
@@ -33,7 +33,7 @@ Holdings: TypeAlias = list[tuple[Shelf, Ints]]
 
 def store_source(source: Source, options: ReadingOptions, folder: Path) -> tuple[Shelf, Texts, Texts, str, list[str]]:
     """The stored source, its channels' meters and names, its own name, and the notes on it."""
-    notes: list[str] = []
+    notes: list[Note] = []
     read = read_source(source, options, notes, expect_voltage=True)
     return shelve(read, folder), read.samples.meter, read.samples.channel, read.samples.name, notes
 

@@ -17,7 +17,7 @@ from voltprint.io.results.folder import write_folder
 from voltprint.io.tables.csv import to_csv
 from voltprint.io.tables.sources import Source, label
 from voltprint.model.faults import fault_table
-from voltprint.model.notes import InputError, counted
+from voltprint.model.notes import InputError, Note, counted
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import Records
@@ -43,7 +43,7 @@ class Inspection:
     """The faults in the readings, and what ``identify`` would do about them."""
     commands: pd.DataFrame
     """Whether the data can support each command, and why."""
-    notes: list[str]
+    notes: list[Note]
     """Whatever in the input was moved, merged, unmatched or left out."""
     run: dict[str, Any]
     """The options and inputs."""

@@ -11,7 +11,7 @@ from voltprint.io.readings.reader import Understanding, read_samples
 from voltprint.io.records import read_records
 from voltprint.io.tables.sources import Source, expand, label, paths
 from voltprint.model.faults import Fault
-from voltprint.model.notes import counted, examples
+from voltprint.model.notes import Note, counted, examples
 from voltprint.model.options import Progress, ReadingOptions
 from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import LV_ROLES, Records
@@ -32,7 +32,7 @@ class Intake:
 
     options: ReadingOptions
     progress: Progress
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
@@ -69,7 +69,7 @@ class Intake:
         return records.installations.primary_values(samples, self.notes), records
 
     @staticmethod
-    def with_read_ids(records: Records, read: Iterable[str], notes: list[str] | None = None) -> Records:
+    def with_read_ids(records: Records, read: Iterable[str], notes: list[Note] | None = None) -> Records:
         """The records with the leading zeros that the readings' ids have and theirs have lost."""
         same = same_but_for_zeros(records.table.meter, read, "meter", [] if notes is None else notes)
         return records.renamed("meter", {own: read for own, read in same.items() if len(read) > len(own)})

@@ -17,7 +17,7 @@ from voltprint.api.intake import Intake, Sources
 from voltprint.impedance import mv_model as prediction
 from voltprint.io.network.books import HolidaySource, read_holidays
 from voltprint.io.results.folder import write_folder
-from voltprint.model.notes import InputError, counted
+from voltprint.model.notes import InputError, Note, counted
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.model.supply import Spelling
 from voltprint.preprocess.feeder_meters import check_for_prediction, measure
@@ -32,7 +32,7 @@ class Prediction:
 
     predicted: pd.DataFrame
     """``timestamp``, ``meter`` and ``voltage``, and ``channel`` if some meter has three."""
-    notes: list[str]
+    notes: list[Note]
     """Whatever in the input was moved, merged, missing or left out."""
     run: dict[str, Any]
     """The inputs, period and timings."""

@@ -13,13 +13,13 @@ from voltprint.api.inspect import Inspection
 from voltprint.api.predict import PREDICTED, Prediction
 from voltprint.api.reconstruct import Reconstruction
 from voltprint.io.results.folder import MANIFEST
-from voltprint.model.notes import counted, examples
+from voltprint.model.notes import Note, counted, examples
 from voltprint.model.outcome import STATUSES
 
 MOST_NOTES = 8
 
 
-def show_notes(notes: list[str], elsewhere: str) -> None:
+def show_notes(notes: list[Note], elsewhere: str) -> None:
     """Print the first notes, and say where the rest are."""
     for note in notes[:MOST_NOTES]:
         typer.echo(f"Note: {note}", err=True)

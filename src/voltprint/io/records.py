@@ -16,7 +16,7 @@ from voltprint.io.tables.sources import Source, load
 from voltprint.io.tables.table import Layout, Table
 from voltprint.io.tables.timestamps import EPOCH, parse
 from voltprint.io.tables.titles import PHASE_SETS, plain
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS
 from voltprint.model.records import INSTALLATION, KEY, UPSTREAM, Records
 from voltprint.model.supply import PAIRS, THREE_PHASE, UNNAMED_PHASE, Spelling, joined, names_in
@@ -31,7 +31,7 @@ ANY_TWO = re.compile(r"(2|TWO|BI)(P|PH|PHASES?|F|~|Φ|Ø)|BI|BIPHASÉ|BIF[AÁ]SI
 MOST_WITHOUT_A_TWO = 12
 
 
-def read_phases(table: Table, column: str, cells: Coded, notes: list[str]) -> tuple[Coded, dict[str, str]]:
+def read_phases(table: Table, column: str, cells: Coded, notes: list[Note]) -> tuple[Coded, dict[str, str]]:
     """The column's ``cells`` as A, B, C, one of ``PAIRS``, ABC or blank; and the user's word for each, if any."""
     cells = cells.map(lambda text: "" if stated_count(text) in (1, 2) else blank_if_missing(text))
     counts = Counter({text: int(n) for text, n in zip(cells.values, np.bincount(cells.codes), strict=False) if n})
@@ -177,7 +177,7 @@ THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 def read_records(
     source: Source,
-    notes: list[str],
+    notes: list[Note],
     what: str = "meters",
     columns: Mapping[str, str] | None = None,
     *,
@@ -229,7 +229,7 @@ def place_names(table: Table, column: str) -> Coded:
     return texts(table, column).map(lambda text: "" if says_unknown(text) else blank_if_missing(text))
 
 
-def _transformers(table: Table, titles: dict[str, str], notes: list[str]) -> Coded:
+def _transformers(table: Table, titles: dict[str, str], notes: list[Note]) -> Coded:
     """The transformers or, for want of them, the substations, whose title then stands for theirs."""
     column = "substation" if "substation" in titles and "transformer" not in titles else "transformer"
     if column == "substation":
@@ -238,7 +238,7 @@ def _transformers(table: Table, titles: dict[str, str], notes: list[str]) -> Cod
     return texts(table, column)
 
 
-def _known_transformers(name: str, rows: pd.DataFrame, notes: list[str], exact_names: bool) -> pd.Series:
+def _known_transformers(name: str, rows: pd.DataFrame, notes: list[Note], exact_names: bool) -> pd.Series:
     """The transformers, blank where the cell is a placeholder."""
     names = [text for text in rows.transformer.unique() if text]
     words = [text for text in names if not blank_if_missing(text) or (says_unknown(text) and not exact_names)]
@@ -254,7 +254,7 @@ def _known_transformers(name: str, rows: pd.DataFrame, notes: list[str], exact_n
     return rows.transformer.mask(marked, "")
 
 
-def _in_one_spelling(name: str, rows: pd.DataFrame, notes: list[str]) -> pd.Series:
+def _in_one_spelling(name: str, rows: pd.DataFrame, notes: list[Note]) -> pd.Series:
     if not (usual := respellings(rows)):
         return rows.transformer
     other, own = min(usual.items())
@@ -265,7 +265,7 @@ def _in_one_spelling(name: str, rows: pd.DataFrame, notes: list[str]) -> pd.Seri
     return rows.transformer.map(lambda text: usual.get(text, text))
 
 
-def _phases(table: Table, notes: list[str], unnamed: bool) -> tuple[Coded, dict[str, str]]:
+def _phases(table: Table, notes: list[Note], unnamed: bool) -> tuple[Coded, dict[str, str]]:
     """A generated name from an earlier result is blank, unless the ``unnamed`` are wanted too."""
     cells = texts(table, "phase").map(
         lambda text: text.removeprefix(UNNAMED_PHASE) * (unnamed or not text.startswith(UNNAMED_PHASE))
@@ -273,7 +273,7 @@ def _phases(table: Table, notes: list[str], unnamed: bool) -> tuple[Coded, dict[
     return read_phases(table, "phase", cells, notes)
 
 
-def _channels(table: Table, notes: list[str]) -> tuple[Coded, dict[str, str]]:
+def _channels(table: Table, notes: list[Note]) -> tuple[Coded, dict[str, str]]:
     cells, words = read_phases(table, "channel", texts(table, "channel").map(channel_label), notes)
     names = {channel: words[phase] for phase, channel in CHANNEL_ON.items() if phase in words}
     return cells.map(lambda phase: CHANNEL_ON.get(phase, "")), names

@@ -14,7 +14,7 @@ from voltprint.io.tables.cells import blank_if_missing, numbers, refuse, texts
 from voltprint.io.tables.sources import Source, load
 from voltprint.io.tables.table import Layout, Table, given_name
 from voltprint.io.tables.titles import UNIT_WORDS, UNITS, rank
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.records import PLANE, SINGLE_PHASE, UNKNOWN_TRANSFORMER, UPSTREAM, Records
 from voltprint.model.supply import THREE_PHASE
 from voltprint.numerics.arrays import Floats, Texts
@@ -24,7 +24,7 @@ AXES = {("longitude", "latitude"): (180, 90), ("x", "y"): (1e9, 1e9)}
 """The pairs of coordinates, the preferred one first, and how far each may be from zero."""
 
 
-def read_locations(records: Records, notes: list[str]) -> pd.DataFrame | None:
+def read_locations(records: Records, notes: list[Note]) -> pd.DataFrame | None:
     """``meter`` and one pair of ``AXES``, for each meter that has both; None if no meter has."""
     table = next(coordinates(records.original, records.rows.meter, records.name, notes), None)
     return None if table is None else table.drop_duplicates("meter", ignore_index=True)
@@ -43,7 +43,7 @@ def in_one_plane(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) 
     return [table.assign(x=table.x * shrink) for table in tables]
 
 
-def coordinates(original: pd.DataFrame, ids: pd.Series, name: str, notes: list[str]) -> Iterator[pd.DataFrame]:
+def coordinates(original: pd.DataFrame, ids: pd.Series, name: str, notes: list[Note]) -> Iterator[pd.DataFrame]:
     """For each pair of ``AXES`` that a user's table fills, the ``ids`` and that pair in the rows that have both."""
     titles = [str(title) for title in original.columns]
     for axes, limits in AXES.items():
@@ -88,7 +88,7 @@ COUNTS = {1: SINGLE_PHASE, 2: "", 3: THREE_PHASE}
 
 
 def with_transformer_records(
-    records: Records, source: Source | None, notes: list[str], columns: Mapping[str, str]
+    records: Records, source: Source | None, notes: list[Note], columns: Mapping[str, str]
 ) -> Records:
     """The records with their ``transformers`` and ``places``.
 
@@ -114,7 +114,7 @@ def with_transformer_records(
     return replace(records, rows=meters, transformers=_complete(transformers), places=place)
 
 
-def _sites(table: Table, names: pd.Series, notes: list[str]) -> list[pd.DataFrame]:
+def _sites(table: Table, names: pd.Series, notes: list[Note]) -> list[pd.DataFrame]:
     original, titles = table.whole()
     sites = list(coordinates(original, names, table.name, notes))
     if not sites and set(titles) == {"transformer"}:
@@ -125,7 +125,7 @@ def _sites(table: Table, names: pd.Series, notes: list[str]) -> list[pd.DataFram
     return sites
 
 
-def _in_one_spelling(meters: pd.DataFrame, listed: pd.DataFrame, notes: list[str]) -> list[pd.DataFrame]:
+def _in_one_spelling(meters: pd.DataFrame, listed: pd.DataFrame, notes: list[Note]) -> list[pd.DataFrame]:
     """Both files' rows, with each feeder and substation written one way."""
     tables = [meters, listed]
     for column in UPSTREAM:
@@ -154,7 +154,7 @@ def _from_meters(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(commonest)
 
 
-def _rows(table: Table, records: Records, notes: list[str], columns: Mapping[str, str]) -> pd.DataFrame:
+def _rows(table: Table, records: Records, notes: list[Note], columns: Mapping[str, str]) -> pd.DataFrame:
     """The table's cells, NaN where blank, with the transformers as the meters' records spell them."""
     names = texts(table, "transformer").map(blank_if_missing)
     feeder = "mv_feeder" if "mv_feeder" in table.positions else "feeder"
@@ -177,7 +177,7 @@ def _rows(table: Table, records: Records, notes: list[str], columns: Mapping[str
     return rows.assign(transformer=pd.Series(names.map(lambda name: spelt.get(name, "")).rows(), dtype=str))
 
 
-def _compare(name: str, listed: set[str], other: str, recorded: set[str], notes: list[str]) -> None:
+def _compare(name: str, listed: set[str], other: str, recorded: set[str], notes: list[Note]) -> None:
     if not listed & recorded:
         raise InputError(
             f"{name}: none of its transformers ({examples(sorted(listed), 1)}) is in {other} "
@@ -204,7 +204,7 @@ def _ratings(table: Table, columns: Mapping[str, str]) -> Floats:
     return np.where(kva > 0, kva, np.nan)
 
 
-def _phases(table: Table, notes: list[str]) -> Texts:
+def _phases(table: Table, notes: list[Note]) -> Texts:
     """A bare 1, 2 or 3 counts the phases, unless others such as 12 or 123 show that digits name them."""
     cells = texts(table, "phases").map(lambda text: text.removesuffix(".0"))
     naming = any(re.fullmatch(r"[123](\W*[123])+", text) for text in cells.values)

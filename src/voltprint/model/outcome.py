@@ -11,7 +11,7 @@ import pandas as pd
 
 from voltprint.model.faults import RANK
 from voltprint.model.network import LvModel
-from voltprint.model.notes import counted
+from voltprint.model.notes import Note, counted
 from voltprint.numerics.arrays import Floats
 
 STATUSES = {
@@ -81,7 +81,7 @@ MOST_NOTES = 40
 class Outcome:
     tables: dict[str, pd.DataFrame]
     """With phases and channels not yet in the user's spelling, except in sentences."""
-    notes: list[str]
+    notes: list[Note]
     period: dict[str, str | float] = field(default_factory=dict)
     channel_names: dict[str, str] = field(default_factory=dict)
     model: LvModel = field(default_factory=lambda: LvModel(()))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import counted
+from voltprint.model.notes import Note, counted
 from voltprint.model.readings import Samples
 from voltprint.model.supply import PLAIN, Spelling
 from voltprint.numerics.arrays import Ints
@@ -26,7 +26,7 @@ class Installations:
         """The entries of these meters."""
         return Installations(*({m: v for m, v in own.items() if m in meters} for own in vars(self).values()))
 
-    def primary_values(self, samples: Samples, notes: list[str]) -> Samples:
+    def primary_values(self, samples: Samples, notes: list[Note]) -> Samples:
         """The samples as they are on the grid's side of the instrument transformers."""
         scaled = {*self.multiplier, *self.voltage_multiplier} & {*samples.meter}
         if not scaled:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voltprint.model.network import Feeder, Measurements
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS, Readings, Samples
 from voltprint.model.records import Records
 from voltprint.numerics.arrays import Bools, Floats, Texts, median
@@ -121,7 +121,7 @@ def _line_to_line(volts: Floats, nominal: float, between: bool, place: str) -> t
 FEWEST_TIMES = 24
 
 
-def check_for_calibration(measurements: Measurements, name: str, notes: list[str]) -> None:
+def check_for_calibration(measurements: Measurements, name: str, notes: list[Note]) -> None:
     """Refuse readings that show no voltage drop under a known load, and note what is missing."""
     live = measurements.voltage_v > 0
     loaded = _check_power(measurements, name, notes)
@@ -137,14 +137,14 @@ def check_for_calibration(measurements: Measurements, name: str, notes: list[str
         notes.append("With no voltage at the source, impedance common to all meters and a shared tap error are unseen.")
 
 
-def check_for_prediction(measurements: Measurements, name: str, notes: list[str]) -> None:
+def check_for_prediction(measurements: Measurements, name: str, notes: list[Note]) -> None:
     """Refuse readings without the source's voltage or the loads."""
     if not (measurements.voltage_v[0] > 0).any():
         raise InputError(f"{name}: has no voltage for the source meter {measurements.meter[0]!r}, which predict needs")
     _check_power(measurements, name, notes)
 
 
-def _check_power(measurements: Measurements, name: str, notes: list[str]) -> Bools:
+def _check_power(measurements: Measurements, name: str, notes: list[Note]) -> Bools:
     """The times at which some transformer's load is known."""
     known = ~np.isnan(measurements.power_va)
     for column, own in zip(("p_kw", "q_kvar"), known, strict=True):
@@ -154,7 +154,7 @@ def _check_power(measurements: Measurements, name: str, notes: list[str]) -> Boo
     return (known[0, 1:] & known[1, 1:]).sum(axis=0) > 0
 
 
-def _note(measurements: Measurements, lacking: Bools, what: str, notes: list[str]) -> None:
+def _note(measurements: Measurements, lacking: Bools, what: str, notes: list[Note]) -> None:
     if names := [meter for meter in measurements.meter[lacking] if meter]:
         notes.append(f"Found no {what} for {counted(len(names), 'meter')}: {examples(names)}.")
 

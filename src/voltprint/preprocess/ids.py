@@ -10,11 +10,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import counted, examples
+from voltprint.model.notes import Note, counted, examples
 from voltprint.model.readings import Samples
 
 
-def same_but_for_zeros(ids: Iterable[str], others: Iterable[str], what: str, notes: list[str]) -> dict[str, str]:
+def same_but_for_zeros(ids: Iterable[str], others: Iterable[str], what: str, notes: list[Note]) -> dict[str, str]:
     """For each of ``ids`` that is not in ``others``, the one there with the same number, if no third id has it."""
     ids, others = _distinct(ids), _distinct(others)
     if not any(name.isdecimal() for name in ids - others):
@@ -31,7 +31,7 @@ def same_but_for_zeros(ids: Iterable[str], others: Iterable[str], what: str, not
     return matched
 
 
-def rejoined(samples: Samples, recorded: Iterable[str], notes: list[str]) -> Samples:
+def rejoined(samples: Samples, recorded: Iterable[str], notes: list[Note]) -> Samples:
     """One meter for an id that some files have with its zeros and some without.
 
     Two ids are two meters if the records list both, or if they ever give different voltages for one time.

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import counted, examples
+from voltprint.model.notes import Note, counted, examples
 from voltprint.model.readings import Readings
 from voltprint.numerics.arrays import Floats, Ints, median
 
@@ -19,7 +19,7 @@ MOST_GAIN = 0.02
 """A larger step is not the meters' tolerance, and is left in the series."""
 
 
-def join_replaced(readings: Readings, points: Mapping[str, str], notes: list[str]) -> dict[str, str]:
+def join_replaced(readings: Readings, points: Mapping[str, str], notes: list[Note]) -> dict[str, str]:
     """Write each replaced meter's readings into the rows of the latest one at its service point, in place.
 
     Returns that latest meter for each replaced one, whose own rows are left as they were.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.model.faults import Fault, Kind
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS, Readings
 from voltprint.model.records import FIELDS, KEY, LV_ROLES, Records
 from voltprint.model.supply import THREE_PHASE
@@ -81,7 +81,7 @@ def roster(
     readings: Readings,
     name: str,
     records: Records,
-    notes: list[str],
+    notes: list[Note],
     faults: list[Fault],
     replaced: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
@@ -143,7 +143,7 @@ def _by_meter_where_read_so(records: Records, readings: Readings) -> Records:
     return replace(records, rows=rows.assign(channel=rows.channel.mask(legs, ""), **agreed))
 
 
-def _note_unmatched(read: set[str], records: Records, notes: list[str]) -> None:
+def _note_unmatched(read: set[str], records: Records, notes: list[Note]) -> None:
     recorded = set(records.table.meter.tolist())
     if recorded and not recorded & read:
         raise InputError(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.model.faults import Fault, Kind
-from voltprint.model.notes import InputError, counted
+from voltprint.model.notes import InputError, Note, counted
 from voltprint.model.readings import Readings, Samples
 from voltprint.numerics.arrays import Bools, Floats, Ints, occurring
 
@@ -155,7 +155,7 @@ ON_TIME = 0.07
 """A reading within this share of an interval of the grid is simply put there."""
 
 
-def on_time_grid(samples: Samples, notes: list[str], faults: list[Fault] | None = None) -> Readings:
+def on_time_grid(samples: Samples, notes: list[Note], faults: list[Fault] | None = None) -> Readings:
     """The samples as a matrix. Adds to ``notes`` and ``faults`` whatever was moved, merged or left out."""
     faults = [] if faults is None else faults
     step = interval(samples)
@@ -196,7 +196,7 @@ def on_time_grid(samples: Samples, notes: list[str], faults: list[Fault] | None 
 
 
 def _leave_out_strays(
-    samples: Samples, stray: Bools, times: pd.DatetimeIndex, notes: list[str], faults: list[Fault]
+    samples: Samples, stray: Bools, times: pd.DatetimeIndex, notes: list[Note], faults: list[Fault]
 ) -> None:
     rows = np.flatnonzero(stray)
     _note(samples, rows, f"stamped far from the main period, {times[0]} to {times[-1]}", "check those dates", notes)
@@ -204,7 +204,7 @@ def _leave_out_strays(
     faults += _by_channel(samples, rows, Kind.STRAY, (Kind.UNRELATED, whole))
 
 
-def _leave_out_repeats(samples: Samples, rows: Ints, notes: list[str], faults: list[Fault]) -> Bools:
+def _leave_out_repeats(samples: Samples, rows: Ints, notes: list[Note], faults: list[Fault]) -> Bools:
     """Of the ``rows`` with one channel and timestamp, repeats count once and conflicts not at all."""
     stamp = samples.channel_of[rows].astype(np.int64) * len(samples.instants) + samples.instant_of[rows]
     stamps = pd.DataFrame({quantity: values[rows] for quantity, values in samples.values.items()}).groupby(stamp)
@@ -233,7 +233,7 @@ def _resample(
     used: Bools,
     late: Bools,
     step: int,
-    notes: list[str],
+    notes: list[Note],
     faults: list[Fault],
 ) -> None:
     """Redo the channels of which many readings are ``late``, that is, between the grid's times."""
@@ -254,7 +254,7 @@ def _resample(
     notes.append(f"Brought {counted(int(late.sum()), 'reading')} at other times onto a {minutes:g} min grid.")
 
 
-def _note(samples: Samples, rows: Ints, why: str, advice: str, notes: list[str]) -> None:
+def _note(samples: Samples, rows: Ints, why: str, advice: str, notes: list[Note]) -> None:
     if len(rows):
         what = f"{counted(len(rows), 'reading')} {why}, such as {samples.describe(int(rows[0]))}"
         if len(rows) > MOST_LEFT_OUT * len(samples.channel_of):

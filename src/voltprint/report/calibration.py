@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from voltprint.model.notes import Note
 from voltprint.numerics.arrays import Floats, Ints, median
 from voltprint.report.pages import by_column, render
 
@@ -33,7 +34,7 @@ class CalibrationView:
     regime_points: Floats | None
     """Each time in two principal components."""
     regime_of: Ints | None
-    notes: list[str]
+    notes: list[Note]
     run: dict[str, Any]
 
 
@@ -103,7 +104,7 @@ def _regimes(view: CalibrationView) -> list[dict[str, list[float | None]]]:
     ]
 
 
-def notebook_view(result: object, table: pd.DataFrame, notes: list[str]) -> str:
+def notebook_view(result: object, table: pd.DataFrame, notes: list[Note]) -> str:
     """The result's one-line summary, the table's first rows, and the notes."""
     with pd.option_context("display.max_colwidth", None):
         rows = table.head(10).to_html(index=False)

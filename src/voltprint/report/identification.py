@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from voltprint.model.notes import Note
 from voltprint.model.outcome import MOST_BYTES, STATUSES, count_statuses
 from voltprint.model.supply import THREE_PHASE, UNNAMED_PHASE
 from voltprint.report.pages import by_column, render, title_of
@@ -26,7 +27,7 @@ class IdentificationView:
     """Under the names of their CSV files."""
     pictures: pd.DataFrame
     locations: pd.DataFrame | None
-    notes: list[str]
+    notes: list[Note]
     run: dict[str, Any]
     phases: tuple[str, ...]
     """The user's word for each of the ``CONNECTIONS``."""
@@ -72,7 +73,7 @@ def contents(view: IdentificationView) -> dict[str, Any]:
     }
 
 
-def notebook_view(assignments: pd.DataFrame, notes: list[str]) -> str:
+def notebook_view(assignments: pd.DataFrame, notes: list[Note]) -> str:
     """The counts, the notes and the rows that most need attention."""
     return render(
         "notebook.html",

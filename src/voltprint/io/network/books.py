@@ -20,7 +20,7 @@ from voltprint.io.tables.timestamps import calendar_days
 from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, find_source, to_feeder
 from voltprint.model.holidays import Holidays, in_country
 from voltprint.model.network import Feeder
-from voltprint.model.notes import InputError
+from voltprint.model.notes import InputError, Note
 from voltprint.model.options import DateOrder
 
 NetworkSource: TypeAlias = str | os.PathLike[str] | tuple[Source, Source] | Mapping[str, Any]
@@ -39,7 +39,7 @@ class Network:
     files: list[Path]
 
 
-def read_network(source: NetworkSource, source_bus: str | None, notes: list[str]) -> Network:
+def read_network(source: NetworkSource, source_bus: str | None, notes: list[Note]) -> Network:
     """The feeder that the source describes."""
     if isinstance(source, pd.DataFrame):
         raise InputError("the network needs two tables; give (lines, transformers)")
@@ -73,7 +73,7 @@ def _files(path: Path) -> list[Source]:
     ]
 
 
-def _elements(source: Source, what: str, layout: Layout, notes: list[str]) -> pd.DataFrame:
+def _elements(source: Source, what: str, layout: Layout, notes: list[Note]) -> pd.DataFrame:
     """The table's rows, less the empty ones, with every cell filled."""
     table = load(source, what, layout, notes)
     given = [column for column in table.data.column_names if column in (*layout.required, *layout.numeric)]
@@ -100,7 +100,7 @@ LAYOUT = Layout(required=("date",), optional=("name",))
 COUNTRY = re.compile(r"[A-Za-z]{2,3}(-\w{1,3})?")
 
 
-def read_holidays(source: HolidaySource, notes: list[str], date_order: DateOrder | None = None) -> Holidays:
+def read_holidays(source: HolidaySource, notes: list[Note], date_order: DateOrder | None = None) -> Holidays:
     """A file's name wins over a country code that is spelled the same."""
     if source is None:
         return Holidays()

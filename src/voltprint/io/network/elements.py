@@ -11,7 +11,7 @@ import pandas as pd
 from voltprint.impedance.lv_flow import lv_power_flow
 from voltprint.impedance.mv_model import FeederModel
 from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, LvModel, LvNetwork, Phasors, node_names
-from voltprint.model.notes import InputError, examples
+from voltprint.model.notes import InputError, Note, examples
 
 FREQUENCY_HZ = 50
 """Every format wants one. It changes no result, as impedances are in ohms and lines have no capacitance."""
@@ -190,7 +190,7 @@ class Written:
     file_name: str
     text: str
     names: dict[Element, str]
-    notes: list[str]
+    notes: list[Note]
 
 
 def unique_names(elements: list[Element], spell: Callable[[str], str] = str) -> dict[Element, str]:
@@ -254,7 +254,7 @@ LEG_V, PRIMARY_V = 120, 12_470.0
 """A centre-tapped transformer's ratings. The readings do not show its primary's, so that is the commonest one."""
 
 
-def lv_grid(model: LvModel, name: str, notes: list[str]) -> Grid:
+def lv_grid(model: LvModel, name: str, notes: list[Note]) -> Grid:
     """Every network, each with a source of its own. `name` is what to call the model in an error."""
     if not model.networks:
         raise InputError(f"{name}: holds no cables to export, as no transformer's impedances could be found")

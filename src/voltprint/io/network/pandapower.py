@@ -11,7 +11,7 @@ import pandas as pd
 
 from voltprint.io.network.elements import FREQUENCY_HZ, STIFF_VA, Bus, Element, Grid, Written, unique_names
 from voltprint.model.books import refuse_elements
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 
 TABLES = ("bus", "line", "trafo", "switch", "ext_grid")
 UNSUPPORTED = ("trafo3w", "impedance")
@@ -33,7 +33,7 @@ def load_net(path: Path) -> dict[str, pd.DataFrame]:
         ) from error
 
 
-def net_tables(net: Mapping[str, Any], source: str | None, notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+def net_tables(net: Mapping[str, Any], source: str | None, notes: list[Note]) -> tuple[pd.DataFrame, pd.DataFrame, str]:
     """The lines and transformers that are switched in at the source's voltage level, and the source's bus."""
     try:
         return _tables(net, source, notes)
@@ -43,7 +43,7 @@ def net_tables(net: Mapping[str, Any], source: str | None, notes: list[str]) -> 
         raise InputError(f"a pandapower table or column is missing or damaged: {error}".splitlines()[0]) from error
 
 
-def _tables(net: Mapping[str, Any], source: str | None, notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+def _tables(net: Mapping[str, Any], source: str | None, notes: list[Note]) -> tuple[pd.DataFrame, pd.DataFrame, str]:
     for kind in UNSUPPORTED:
         if kind in net and (live := net[kind].in_service.astype(bool)).any():
             raise InputError(

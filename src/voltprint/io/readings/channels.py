@@ -11,7 +11,7 @@ from voltprint.io.readings.layout import Plan
 from voltprint.io.tables.cells import spellings
 from voltprint.io.tables.table import Table
 from voltprint.io.tables.timestamps import common_zone
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS, Samples
 from voltprint.numerics.arrays import Bools, Floats, Ints, Texts, occurring
 
@@ -135,7 +135,7 @@ def are_steady(series: Sequence[Floats]) -> bool:
     return bool(np.median((high - low) / middle) < WIDEST_VOLTAGE)
 
 
-def note_likely_voltages(table: Table, plan: Plan, notes: list[str]) -> None:
+def note_likely_voltages(table: Table, plan: Plan, notes: list[Note]) -> None:
     """Name the plan's spare columns whose numbers look like low voltages."""
     for name, position in plan.spare.items():
         cells = table.data.select([name])
@@ -152,7 +152,7 @@ def note_likely_voltages(table: Table, plan: Plan, notes: list[str]) -> None:
             )
 
 
-def note_mixed_levels(samples: Samples, notes: list[str]) -> None:
+def note_mixed_levels(samples: Samples, notes: list[Note]) -> None:
     """Name the meters that are not in volts, where others are. They are left as they are."""
     voltage = samples.values["voltage"]
     low = (voltage > 0) & (voltage < LEAST_VOLTS)
@@ -166,7 +166,7 @@ def note_mixed_levels(samples: Samples, notes: list[str]) -> None:
         )
 
 
-def one_kind_of_channel(samples: Samples, notes: list[str]) -> Samples:
+def one_kind_of_channel(samples: Samples, notes: list[Note]) -> Samples:
     """Each meter on its channels to neutral or, if its only voltages are between terminals, on those.
 
     A terminal's power goes with the line channel that starts there. A meter's only line channel becomes blank.
@@ -205,7 +205,7 @@ def _live(samples: Samples) -> Bools:
     return having(samples, np.any([np.abs(values) > 0 for values in sizes or samples.values.values()], axis=0))
 
 
-def single_phase(samples: Samples, meters: Texts, notes: list[str]) -> Samples:
+def single_phase(samples: Samples, meters: Texts, notes: list[Note]) -> Samples:
     """Of the ``meters``, those with readings on at most one phase get a blank channel, and lose the others."""
     phased = (samples.channel != "") & pd.Index(samples.meter).isin(meters)
     if not phased.any():

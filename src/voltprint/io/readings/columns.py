@@ -14,7 +14,7 @@ from voltprint.io.tables.cells import blank_if_missing, numbers, texts
 from voltprint.io.tables.table import Table, given_name, only
 from voltprint.io.tables.timestamps import Stamps, timestamps
 from voltprint.io.tables.titles import IGNORE, UNIT_WORDS, UNITS, plain
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.options import ReadingOptions
 from voltprint.numerics.arrays import Bools, Floats, Ints
 
@@ -34,7 +34,7 @@ class Strand:
     values: Floats
 
 
-def read_strands(table: Table, plan: Plan, stem: str, names: Mapping[str, str], notes: list[str]) -> list[Strand]:
+def read_strands(table: Table, plan: Plan, stem: str, names: Mapping[str, str], notes: list[Note]) -> list[Strand]:
     """A strand for each column of numbers, and each type and unit in it, that is of use."""
     kinds = _kinds(table)
     stated = {column.words: measure(column.words) for column in plan.columns.values()}
@@ -102,7 +102,7 @@ def _numbers(table: Table, name: str, column: Column, precise: bool) -> Floats:
         raise InputError(f"{error}; {fix}") from None
 
 
-def _say_what_was_assumed(name: str, strands: list[Strand], names: Mapping[str, str], notes: list[str]) -> None:
+def _say_what_was_assumed(name: str, strands: list[Strand], names: Mapping[str, str], notes: list[Note]) -> None:
     if EVERY_COLUMN in names or not strands:
         return
     taken = replace(strands[0].measure, phase="")
@@ -115,7 +115,7 @@ def _say_what_was_assumed(name: str, strands: list[Strand], names: Mapping[str, 
     notes.append(f"{name}: its titles name no quantity; took the numbers as {taken}.")
 
 
-def preferred(strands: list[Strand], channels: Callable[[Strand], Ints], name: str, notes: list[str]) -> list[Strand]:
+def preferred(strands: list[Strand], channels: Callable[[Strand], Ints], name: str, notes: list[Note]) -> list[Strand]:
     """The strands, with each channel left only its best of each quantity. Two that are as good are an error.
 
     What the user named is best; then a power before an energy, and a mean before a snapshot.

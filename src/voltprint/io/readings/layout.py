@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from voltprint.io.readings.measures import measure, measures
 from voltprint.io.tables.table import Layout, given_name, only
 from voltprint.io.tables.titles import COLUMNS, IGNORE, plain, rank
-from voltprint.model.notes import InputError, examples
+from voltprint.model.notes import InputError, Note, examples
 
 ROLES = ("meter", "timestamp", "date", "time", "channel", "phase", "type", "unit")
 """The columns that say what the numbers beside them are."""
@@ -67,7 +67,7 @@ class ReadingsLayout:
         indexed = len(header) > 1 and plain(header[0]) in INDEX_TITLES and all(header[1:])
         return len(roles) + stated + indexed if len(header) > 1 else 0
 
-    def locate(self, header: Sequence[str], place: str, notes: list[str]) -> dict[str, int]:
+    def locate(self, header: Sequence[str], place: str, notes: list[Note]) -> dict[str, int]:
         """The position of each column that is to be read."""
         candidates = self._roles(header)
         taken = {position for positions in candidates.values() for position in positions}

@@ -12,7 +12,7 @@ import pyarrow as pa
 from nemreader import NEMFile
 
 from voltprint.io.tables.table import Table
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import CHANNELS
 
 MARKET_TIME = "Australia/Brisbane"
@@ -28,7 +28,7 @@ STREAMS = {
 PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6}
 
 
-def read_nem12(text: IO[str], name: str, notes: list[str]) -> Table:
+def read_nem12(text: IO[str], name: str, notes: list[Note]) -> Table:
     """One row for each channel and interval, stamped at the interval's end. The NMI is the meter."""
     unused: set[str] = set()
     unmeasured: Counter[str] = Counter()
@@ -53,7 +53,7 @@ def read_nem12(text: IO[str], name: str, notes: list[str]) -> Table:
     return Table(name, pa.Table.from_pandas(rows, preserve_index=False))
 
 
-def _parse(text: IO[str], name: str, notes: list[str]) -> Mapping[str, Mapping[str, Sequence[Any]]]:
+def _parse(text: IO[str], name: str, notes: list[Note]) -> Mapping[str, Mapping[str, Sequence[Any]]]:
     """Each NMI's readings by suffix. The library only logs what it skips, so its log goes into the notes."""
     log, skipped = logging.getLogger("nemreader"), BufferingHandler(10**9)
     skipped.setLevel(logging.WARNING)

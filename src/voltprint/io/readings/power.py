@@ -8,7 +8,7 @@ import pandas as pd
 
 from voltprint.io.readings.channels import LEAST_VOLTS, having, per_meter, turn
 from voltprint.io.readings.measures import FORMS, key
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import Samples
 from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.preprocess.time_grid import HOUR
@@ -25,7 +25,7 @@ LARGEST_ROLLOVER = 3
 """Times the channel's highest power. A fall that would imply more is a reset."""
 
 
-def mean_power(samples: Samples, energy: Floats, form: str, one_way: bool, notes: list[str]) -> Floats:
+def mean_power(samples: Samples, energy: Floats, form: str, one_way: bool, notes: list[Note]) -> Floats:
     """For each row, the mean power since the time before. ``form`` is as in ``Measure``."""
     power = np.full(len(energy), np.nan, np.float32)
     if (blank := np.isnan(energy)).all():
@@ -124,7 +124,7 @@ def _mend(value: Floats, step: Floats, starts: Ints, one_way: bool) -> tuple[Flo
 QUANTITIES = ("voltage", "p_kw", "q_kvar")
 
 
-def with_power(samples: Samples, notes: list[str]) -> Samples:
+def with_power(samples: Samples, notes: list[Note]) -> Samples:
     """The samples with a voltage, if only a blank one, and no quantity but ``QUANTITIES``."""
     values = {name: own for name, own in samples.values.items() if name in ("current", "power_factor", "angle")}
     values["voltage"] = samples.values.get("voltage", np.broadcast_to(np.float32(np.nan), len(samples.channel_of)))
@@ -144,7 +144,7 @@ def _first(choices: Iterable[Floats | None]) -> Floats | None:
     return best
 
 
-def _net(samples: Samples, quantity: str, notes: list[str]) -> Floats | None:
+def _net(samples: Samples, quantity: str, notes: list[Note]) -> Floats | None:
     """Consumption less generation."""
 
     def rate(flow: str) -> Floats | None:
@@ -165,7 +165,7 @@ def _net(samples: Samples, quantity: str, notes: list[str]) -> Floats | None:
     return _first([net, both])
 
 
-def _share_totals(samples: Samples, notes: list[str]) -> Samples:
+def _share_totals(samples: Samples, notes: list[Note]) -> Samples:
     """Give to its phases what a meter reports only as a whole. They are those with a voltage, if it has any."""
     whole = samples.channel == ""
     if not (whole & (per_meter(samples, ~whole) > 0)).any():
@@ -206,7 +206,7 @@ def _share_totals(samples: Samples, notes: list[str]) -> Samples:
     return replace(samples, values=values).take(~totals)
 
 
-def _from_angle(samples: Samples, notes: list[str]) -> dict[str, Floats]:
+def _from_angle(samples: Samples, notes: list[Note]) -> dict[str, Floats]:
     """P and Q for the channels that lack them, from a power factor or an angle with the power or the current."""
     values = samples.values
     p, q = values.get("p_kw"), values.get("q_kvar")
@@ -240,7 +240,7 @@ def _from_angle(samples: Samples, notes: list[str]) -> dict[str, Floats]:
     return {"p_kw": p, "q_kvar": reactive}
 
 
-def _lag(factor: Floats, notes: list[str]) -> Floats:
+def _lag(factor: Floats, notes: list[Note]) -> Floats:
     """The angle of a power factor, which may be in percent. A negative one means export."""
     if (np.abs(factor) > 1.5).sum() > 0.5 * (np.abs(factor) > 0).sum():
         factor = factor / 100

@@ -15,7 +15,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.expatreader import DefusedExpatParser
 
 from voltprint.io.tables.table import Table
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.readings import CHANNELS
 
 USUAL_ZONE = "Europe/Madrid"
@@ -25,7 +25,7 @@ LONGEST_TAG = 2**20
 SEASONS = {"W": timedelta(0), "S": timedelta(hours=1)}
 
 
-def read_prime(file: IO[bytes], name: str, notes: list[str], timezone: str | None) -> Table:
+def read_prime(file: IO[bytes], name: str, notes: list[Note], timezone: str | None) -> Table:
     """One row for each channel and time. A meter that only ever uses one phase is single-phase."""
     profile = _Profile(name, ZoneInfo(timezone or USUAL_ZONE))
     try:

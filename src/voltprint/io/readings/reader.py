@@ -32,13 +32,13 @@ from voltprint.io.tables.sources import Source, load
 from voltprint.io.tables.table import Table, note_unused
 from voltprint.io.tables.timestamps import common_zone
 from voltprint.io.tables.titles import rank
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 from voltprint.model.options import NO_OPTIONS, Progress, ReadingOptions, silent
 from voltprint.model.readings import Samples
 from voltprint.numerics.arrays import Bools, Floats, Ints, Texts, occurring
 
 
-def within_period(samples: Samples, options: ReadingOptions, notes: list[str]) -> Samples:
+def within_period(samples: Samples, options: ReadingOptions, notes: list[Note]) -> Samples:
     """The rows from ``options.start`` to ``options.end``. These may be none."""
     first, last = options.period
     if first is None and last is None:
@@ -74,7 +74,7 @@ NEM12 = re.compile(r'\s*("?100"?,"?NEM1[23]\b|200,\w{10,11},([^,\n]*,){6}\d+\b[^
 XML = re.compile(r"\s*<(\?xml|!DOCTYPE|!--|Report\b)")
 
 
-def read_industry(source: "sources.Source", notes: list[str], timezone: str | None = None) -> Table | None:
+def read_industry(source: "sources.Source", notes: list[Note], timezone: str | None = None) -> Table | None:
     """A PRIME or NEM12 file as a long table with zoned timestamps, or None for any other source.
 
     ``timezone`` is that of a PRIME report's local times.
@@ -111,7 +111,7 @@ class Assembled:
 
 
 def assemble(
-    table: Table, plan: Plan, stem: str, options: ReadingOptions, notes: list[str], *, expect_voltage: bool
+    table: Table, plan: Plan, stem: str, options: ReadingOptions, notes: list[Note], *, expect_voltage: bool
 ) -> Assembled:
     """The table's readings, with how they were understood."""
     strands = read_strands(table, plan, stem, options.columns, notes)
@@ -193,7 +193,7 @@ def _values(block: list[Strand]) -> dict[str, Floats]:
     return values
 
 
-def _note_blank_voltages(name: str, strands: list[Strand], meters: Coded, notes: list[str]) -> None:
+def _note_blank_voltages(name: str, strands: list[Strand], meters: Coded, notes: list[Note]) -> None:
     voltages = [strand for strand in strands if strand.measure.quantity == "voltage"]
     if len(voltages) != 1 or not (blank := np.isnan(voltages[0].values)).any():
         return
@@ -203,7 +203,7 @@ def _note_blank_voltages(name: str, strands: list[Strand], meters: Coded, notes:
         notes.append(f"{name}: the voltage is blank in {counted(count, 'row')}.")
 
 
-def _meters(table: Table, plan: Plan, stem: str, notes: list[str]) -> Coded:
+def _meters(table: Table, plan: Plan, stem: str, notes: list[Note]) -> Coded:
     """The ids, from a column, the titles or the file's name."""
     if "meter" in plan.roles:
         return texts(table, "meter")
@@ -215,7 +215,7 @@ def _meters(table: Table, plan: Plan, stem: str, notes: list[str]) -> Coded:
     return Coded(np.array(ids, object), np.zeros(len(table.data), np.int32))
 
 
-def _account(name: str, plan: Plan, strands: list[Strand], notes: list[str]) -> tuple[dict[str, str], list[str]]:
+def _account(name: str, plan: Plan, strands: list[Strand], notes: list[Note]) -> tuple[dict[str, str], list[str]]:
     """The meaning of each title and type that was used, and the titles that were not."""
     columns = {plan.header[position]: role for role, position in plan.roles.items()}
     for strand in strands:
@@ -251,7 +251,7 @@ class Understanding:
 
 def read_samples(
     sources: Sequence[Source],
-    notes: list[str],
+    notes: list[Note],
     progress: Progress = silent,
     *,
     options: ReadingOptions = NO_OPTIONS,
@@ -292,7 +292,7 @@ def condensed(said: Sequence[tuple[str, list[str]]]) -> list[str]:
 
 
 def samples_from(
-    parts: Sequence[Assembled], options: ReadingOptions, notes: list[str], *, expect_voltage: bool
+    parts: Sequence[Assembled], options: ReadingOptions, notes: list[Note], *, expect_voltage: bool
 ) -> Samples:
     """What several sources gave, as one."""
     if expect_voltage and not any(
@@ -311,7 +311,7 @@ def samples_from(
     return samples
 
 
-def read_source(source: Source, options: ReadingOptions, notes: list[str], *, expect_voltage: bool) -> Assembled:
+def read_source(source: Source, options: ReadingOptions, notes: list[Note], *, expect_voltage: bool) -> Assembled:
     if (table := read_industry(source, notes, options.timezone)) is not None:
         layout = ReadingsLayout({})
         layout.locate(table.data.column_names, table.name, notes)
@@ -330,7 +330,7 @@ def _with_time_column(source: Source) -> Source:
     return source
 
 
-def _finish(parts: Sequence[Assembled], notes: list[str]) -> Samples:
+def _finish(parts: Sequence[Assembled], notes: list[Note]) -> Samples:
     """One meter's phases, quantities and times may be spread over sources, so these steps come after joining them."""
     samples = one_kind_of_channel(join([part.samples for part in parts]), notes)
     return with_power(single_phase(samples, np.concatenate([part.by_phase for part in parts]), notes), notes)

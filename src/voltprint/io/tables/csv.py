@@ -15,7 +15,7 @@ import pyarrow.csv
 from voltprint.io.tables.archives import Part
 from voltprint.io.tables.sheets import FOOTER_ROWS, HEADER_ROWS, Header, best_row, is_closing, read_header, to_table
 from voltprint.io.tables.table import RISKY_START, Locator, Table, Unreadable, guard
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 
 BLOCK = 1 << 18
 NARROW = ["utf_8", "cp1252"]
@@ -59,7 +59,7 @@ class _Dialect:
     has_rows: bool
 
 
-def read_csv(part: Part, layout: Locator, notes: list[str], unreadable: Unreadable | None) -> Table:
+def read_csv(part: Part, layout: Locator, notes: list[Note], unreadable: Unreadable | None) -> Table:
     """The layout's columns as text, so that nothing is guessed about ids, dates or numbers."""
     dialect, header, lines_above = _read_start(part, layout, notes)
     last = dialect.width - 1
@@ -89,7 +89,7 @@ def read_csv(part: Part, layout: Locator, notes: list[str], unreadable: Unreadab
     return to_table(cells, header, layout, notes)
 
 
-def _read_start(part: Part, layout: Locator, notes: list[str]) -> tuple[_Dialect, Header, int]:
+def _read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[_Dialect, Header, int]:
     """How the file is written, its header, and the number of lines above its data."""
     encoding = find_encoding(part)
     with io.TextIOWrapper(part.open(), encoding, "replace", newline="") as stream:
@@ -170,7 +170,7 @@ def _parse(
     return read(threads=False), odd
 
 
-def _report_odd_rows(cells: Table, texts: list[str], dialect: _Dialect, notes: list[str]) -> None:
+def _report_odd_rows(cells: Table, texts: list[str], dialect: _Dialect, notes: list[Note]) -> None:
     """Pass over empty rows, comments and closing remarks. Any other row of the wrong width is unreadable."""
     rows = len(cells.data) + len(texts)
     torn, remarks = [], []

@@ -13,7 +13,7 @@ from voltprint.io.tables import archives as limits
 from voltprint.io.tables.cells import agreed_mark, cell_text, encode, tidy
 from voltprint.io.tables.table import Locator, Table, unguard
 from voltprint.io.tables.timestamps import NUMBER, parse
-from voltprint.model.notes import counted, examples
+from voltprint.model.notes import Note, counted, examples
 
 HEADER_ROWS = 60
 FOOTER_ROWS = 12
@@ -54,7 +54,7 @@ def _units(row: Sequence[str]) -> list[str]:
     return units if any(units) and all(map(UNIT.fullmatch, filter(None, units))) else []
 
 
-def read_header(rows: Sequence[Sequence[str]], name: str, layout: Locator, notes: list[str]) -> Header:
+def read_header(rows: Sequence[Sequence[str]], name: str, layout: Locator, notes: list[Note]) -> Header:
     """The header among a sheet's first rows. A row of units below it becomes part of the titles."""
     _, at = best_row(rows[:HEADER_ROWS], layout)
     limits.check(name, len(rows[at]), limits.COLUMNS, "columns")
@@ -72,7 +72,7 @@ def read_header(rows: Sequence[Sequence[str]], name: str, layout: Locator, notes
     return Header(titles, at + 2 + bool(units), found)
 
 
-def to_table(cells: Table, header: Header, layout: Locator, notes: list[str]) -> Table:
+def to_table(cells: Table, header: Header, layout: Locator, notes: list[Note]) -> Table:
     """The layout's table, from one whose columns are named by position and which still has its footer."""
     data = cells.data
     extra = np.union1d(_repeated_headers(data, header), footer := _footer(data)).astype(np.int64)

@@ -17,7 +17,7 @@ from voltprint.io.tables.archives import Part, hidden, members, unreadable
 from voltprint.io.tables.cells import cell_text
 from voltprint.io.tables.csv import read_csv
 from voltprint.io.tables.table import Locator, Table, Unreadable
-from voltprint.model.notes import InputError, counted, examples
+from voltprint.model.notes import InputError, Note, counted, examples
 
 PIECE_ROWS = 4_000_000
 
@@ -33,7 +33,7 @@ def pieces(part: Part) -> list[Part]:
     ]
 
 
-def read_parquet(part: Part, layout: Locator, notes: list[str]) -> Table:
+def read_parquet(part: Part, layout: Locator, notes: list[Note]) -> Table:
     """The layout's columns, with text left dictionary-encoded."""
     name = str(part)
     with part.open_seekable() as stream:
@@ -54,7 +54,7 @@ def read_parquet(part: Part, layout: Locator, notes: list[str]) -> Table:
     return Table(name, data.select(titles).rename_columns(list(found)), first_row, original=original, positions=found)
 
 
-def read_frame(frame: pd.DataFrame, name: str, layout: Locator, notes: list[str]) -> Table:
+def read_frame(frame: pd.DataFrame, name: str, layout: Locator, notes: list[Note]) -> Table:
     """The layout's columns, from the frame's columns or index. Rows are counted from 0, as by ``iloc``."""
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
@@ -85,7 +85,7 @@ PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
 TABLES = (".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
 
 
-def expand(sources: Source | Iterable[Source], others: Sequence[Source | None], notes: list[str]) -> list[Source]:
+def expand(sources: Source | Iterable[Source], others: Sequence[Source | None], notes: list[Note]) -> list[Source]:
     """One source for each frame, file, archive member and sheet of data, less the ``others`` that the run reads."""
     listed = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
     if not listed:
@@ -142,7 +142,7 @@ def open_binary(source: Source) -> BinaryIO:
     return Part.of(source).open()
 
 
-def load(source: Source, what: str, layout: Locator, notes: list[str]) -> Table:
+def load(source: Source, what: str, layout: Locator, notes: list[Note]) -> Table:
     """One source's table. A file is CSV unless its name says otherwise. Only readings may have unreadable cells."""
     name, tally = label(source, what), Unreadable(notes) if what == "readings" else None
     try:
@@ -174,7 +174,7 @@ def named(parts: list[Part], what: str, place: str) -> Part:
     return found[0]
 
 
-def _parts(part: Part, notes: list[str]) -> list[Part]:
+def _parts(part: Part, notes: list[Note]) -> list[Part]:
     if part.suffix == ".zip":
         if part.member is not None:
             raise InputError(f"{part}: is an archive inside an archive; unpack the outer one first")
@@ -194,7 +194,7 @@ def _files(folder: Path, others: set[Path]) -> list[Part]:
     return [Part(path) for path in files if path not in results and path.resolve() not in others]
 
 
-def _data(container: str | os.PathLike[str], parts: list[Part], notes: list[str]) -> list[Part]:
+def _data(container: str | os.PathLike[str], parts: list[Part], notes: list[Note]) -> list[Part]:
     """Those files of a folder or archive that hold data. The others are noted."""
     data, skipped = [], []
     for part in parts:

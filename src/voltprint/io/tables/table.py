@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from voltprint.io.tables.titles import IGNORE, plain, rank
-from voltprint.model.notes import InputError, examples
+from voltprint.model.notes import InputError, Note, examples
 
 # Text that already starts with apostrophes gets one more, so that no two ids share a guarded form.
 # A signed number, such as a longitude, is no formula.
@@ -37,7 +37,7 @@ FEW_IN_SMALL, SMALL_SHARE = 3, 0.1
 class Unreadable:
     """The tally for one table."""
 
-    notes: list[str]
+    notes: list[Note]
     count: int = 0
     first: str = ""
     note: str = ""
@@ -71,7 +71,7 @@ class Layout:
         """How many of the layout's columns are in ``header``."""
         return len(self.candidates(header))
 
-    def locate(self, header: Sequence[str], place: str, notes: list[str]) -> dict[str, int]:
+    def locate(self, header: Sequence[str], place: str, notes: list[Note]) -> dict[str, int]:
         """Each column's position in ``header``, under any of its titles."""
         candidates = self.candidates(header)
         if missing := [column for column in self.required if column not in candidates]:
@@ -122,7 +122,7 @@ def only(meaning: str, positions: Sequence[int], header: Sequence[str], place: s
     return positions[0]
 
 
-def note_unused(header: Sequence[str], used: Iterable[int], place: str, notes: list[str]) -> list[str]:
+def note_unused(header: Sequence[str], used: Iterable[int], place: str, notes: list[Note]) -> list[str]:
     """Note the titles that are at none of the ``used`` positions, and return them."""
     positions = set(used)
     if unused := [title for position, title in enumerate(header) if position not in positions and title.strip()]:
@@ -141,7 +141,7 @@ class Locator(Protocol):
 
     def recognises(self, header: Sequence[str]) -> int: ...
 
-    def locate(self, header: Sequence[str], place: str, notes: list[str]) -> dict[str, int]: ...
+    def locate(self, header: Sequence[str], place: str, notes: list[Note]) -> dict[str, int]: ...
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from voltprint.io.tables.cells import cell_text
 from voltprint.io.tables.sheets import HEADER_ROWS, best_row, read_header, to_table
 from voltprint.io.tables.table import Layout, Locator, Table, Unreadable
 from voltprint.io.tables.timestamps import parse
-from voltprint.model.notes import InputError, examples
+from voltprint.model.notes import InputError, Note, examples
 
 CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,8})(\d{1,12})["']""")
 SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
@@ -63,7 +63,7 @@ TIMES, RECORDS = Layout((), ("timestamp", "date", "time")), Layout((), ("transfo
 HALF_SECOND = timedelta(milliseconds=500)
 
 
-def sheets_of_readings(part: Part, notes: list[str]) -> list[Part]:
+def sheets_of_readings(part: Part, notes: list[Note]) -> list[Part]:
     """The visible sheets that hold a series of dates. If there is only one sheet, or none such, the workbook."""
     with _workbook(part) as book:
         if len(book.sheet_names) == 1:
@@ -74,7 +74,7 @@ def sheets_of_readings(part: Part, notes: list[str]) -> list[Part]:
     return [replace(part, sheet=name) for name in dated] or [part]
 
 
-def read_workbook(part: Part, what: str, layout: Locator, notes: list[str], tally: Unreadable | None) -> Table:
+def read_workbook(part: Part, what: str, layout: Locator, notes: list[Note], tally: Unreadable | None) -> Table:
     """The layout's columns from the part's sheet, or else from the sheet that has most of them."""
     with _workbook(part) as book:
         if part.sheet is None and len(book.sheet_names) > 1:
@@ -128,7 +128,7 @@ def _is_series(rows: list[list[str]]) -> bool:
     return False
 
 
-def _choose(book: CalamineWorkbook, part: Part, what: str, layout: Locator, notes: list[str]) -> str:
+def _choose(book: CalamineWorkbook, part: Part, what: str, layout: Locator, notes: list[Note]) -> str:
     scores = {name: best_row(_first_rows(book, name)[:HEADER_ROWS], layout)[0][0] for name in _visible(book)}
     best = [name for name, score in scores.items() if score == max(scores.values())] or book.sheet_names
     best = [name for name in best if name.lower() == what] or best
