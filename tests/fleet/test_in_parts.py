@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 import voltprint
-from voltprint.api import identify as running
-from voltprint.api import in_parts
-from voltprint.api.in_parts import solve_part
+from voltprint.api import runs
+from voltprint.api.runs import do_part
 from voltprint.fleet import splitting
 from voltprint.fleet.workers import Workers
 from voltprint.io.tables import sources as parquet
@@ -43,7 +42,7 @@ def utility(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(splitting, "MOST_CHANNELS", 220)
-    monkeypatch.setattr(running, "MOST_BYTES", 0)
+    monkeypatch.setattr(runs, "MOST_BYTES", 0)
     monkeypatch.setattr(parquet, "PIECE_ROWS", 25_000)
 
 
@@ -113,11 +112,11 @@ def test_a_part_that_fails_does_not_lose_the_rest(utility, in_this_process, tmp_
     def failing(holdings, options, own, job, done):
         if job.part == "2.":
             raise MemoryError("no room")
-        return solve_part(holdings, options, own, job, done)
+        return do_part(holdings, options, own, job, done)
 
     words = "identify", folder, "--meters", tmp_path / "meters.csv", "--out", tmp_path / "out"
     with monkeypatch.context() as broken:
-        broken.setattr(in_parts, "solve_part", failing)
+        broken.setattr(runs, "do_part", failing)
         status, _, errors = command(*words)
     found = pd.read_csv(tmp_path / "out" / "assignments.csv", dtype=str, keep_default_na=False)
     lost = found.status == "unknown"

@@ -1,23 +1,24 @@
 """Run a method on the roster's usable channels, and put what it finds into tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
 
 from voltprint.model.faults import Fault
-from voltprint.model.notes import InputError, Note, examples
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
 from voltprint.model.options import Method, Progress
 from voltprint.model.readings import Readings
 from voltprint.model.records import Records
-from voltprint.model.supply import PHASES, PLAIN, Spelling
+from voltprint.model.supply import PHASES, PLAIN, Spelling, Supplies
 from voltprint.topology.assignments import Names, answers, assignments, inherited, with_predecessors
 from voltprint.topology.by_energy import Flows
 from voltprint.topology.by_voltage import Traces
-from voltprint.topology.explanation import changes, field_checks, sentences
+from voltprint.topology.explanation import after_moves, changes, field_checks, sentences
 from voltprint.topology.inference import Inference, infer
-from voltprint.topology.known import known_from
+from voltprint.topology.known import Known, known_from
 from voltprint.topology.mv_feeders import find_feeders, transformer_rows
 
 if TYPE_CHECKING:
@@ -32,9 +33,22 @@ class Choice:
     transformers: int | None = None
     settings: "DCTCSettings | None" = None
 
+    def __post_init__(self) -> None:
+        if self.method not in get_args(Method):
+            cause = f"method {self.method!r} is not one of {', '.join(get_args(Method))}"
+        elif self.method == "auto" and (self.transformers is not None or self.settings is not None):
+            cause = "method 'auto' takes no transformer count or settings; leave them out or choose another method"
+        elif self.transformers is not None and self.transformers < 1:
+            cause = f"the number of transformers must be at least 1, not {self.transformers}"
+        else:
+            return
+        raise InputError(cause, ErrorCode.BAD_OPTION)
+
 
 @dataclass(frozen=True)
 class Findings:
+    """What a method found for one part of a run. The first four are the rows of the CSV files of their names."""
+
     assignments: pd.DataFrame
     changes: pd.DataFrame
     field_checks: pd.DataFrame
@@ -42,7 +56,7 @@ class Findings:
     faults: list[Fault]
     notes: list[Note]
     placed: pd.DataFrame
-    """The channels that the method saw, heads included: each one's ``row`` in the grid, role, record, answer, and
+    """The channels that the method saw, heads included: each one's ``row`` in the readings, role, record, answer, and
     the term that it was ``decided_by``.
     """
     ties: list[tuple[str, ...]]
@@ -55,7 +69,7 @@ class Findings:
 
 
 def find(
-    grid: Readings,
+    readings: Readings,
     channels: pd.DataFrame,
     records: Records,
     choice: Choice,
@@ -63,71 +77,98 @@ def find(
     spelling: Spelling = PLAIN,
     part: str = "",
 ) -> Findings:
-    """Whatever the method, confidence and changes come from the default's model."""
+    """Identify the usable channels. Whatever the method, confidence and moves come from the default's model.
+
+    Args:
+        readings: The cleaned readings.
+        channels: The roster, with each channel's record and its row in `readings`.
+        records: For what they say of positions and of transformers.
+        choice: The method.
+        progress: Called with each step's name and the share of it that is done.
+        spelling: How phases are written in sentences.
+        part: Goes into generated names, so that two parts of a run never share one.
+    """
     live = channels[channels.unusable == ""]
     usable, replaced = live[live.continued_by == ""], live[live.continued_by != ""]
-    told = inherited(usable, replaced)
-    readings = grid.take(usable.row.to_numpy())
-    known, recorded = known_from(told, readings, records)
+    readings = readings.take(usable.row.to_numpy())
+    known, recorded = known_from(inherited(usable, replaced), readings, records)
     inference = infer(readings, known, progress)
-    labels = inference.supplies
-    stages: tuple[Stage, ...] = ()
-    if choice.method != "auto":
-        from voltprint.papers.dctc.stages import assign  # slow to import
+    supplies, stages = _by_chosen_method(readings, known, inference, choice, progress)
 
-        if inference.voiceless[~known.head].any():
-            raise InputError(f"method {choice.method!r} compares voltages, which some customers lack; use 'auto'")
-        options = {"transformers": choice.transformers, "settings": choice.settings, "progress": progress}
-        paper = assign(readings.voltage, known, choice.method, **options)  # type: ignore[arg-type]
-        labels, stages = paper.labels, paper.stages
     taken = {*records.table.transformer, *records.transformers.index, *channels.meter}
     left = np.array([move.before[0] for move in inference.moves], int)
-    names = Names(recorded, np.concatenate([labels.transformer, left]), taken, part)
-    found = answers(usable, names, labels.transformer, inference.connections(labels), inference.sureness(labels))
+    names = Names(recorded, np.concatenate([supplies.transformer, left]), taken, part)
+    found = answers(usable, names, supplies.transformer, inference.connections(supplies), inference.sureness(supplies))
+    moves, faults = changes(usable, names, inference, spelling)
     other = f"Grouped by {choice.method}; the confidence is the default method's in that answer."
     evidence = sentences(inference, found, names) if choice.method == "auto" else [other] * len(usable)
-    moved, faults = changes(usable, names, inference, spelling)
-    latest = moved.drop_duplicates(["meter", "channel"], keep="last")
-    since = {
-        (row.meter, row.channel): f"Moved from {row.transformer_before} phase {spelling.phase(row.phase_before)} "
-        f"on {row.changed_at.date()}. "
-        for row in latest.itertuples()
-    }
-    keys = zip(usable.meter, usable.channel, strict=True)
-    found["evidence"] = [since.get(key, "") + text for key, text in zip(keys, evidence, strict=True)]
-    visits = field_checks(usable, found, names, inference, inference.confidence.posterior.runner_up(labels), spelling)
+    found["evidence"] = after_moves(usable, evidence, moves, spelling)
     placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status", "lettered"]])
     placed = placed.assign(
         recorded_transformer=usable.transformer, recorded_phase=usable.phase, decided_by=inference.confidence.decided_by
     )
-    table = assignments(channels, with_predecessors(found, usable, replaced, names))
-    ties = [tuple(names(group)) for group in inference.ties.groups]
-    notes = _notes(usable, inference, names, ties)
-    feeders = find_feeders(
-        readings, inference, names, records.transformers.mv_feeder, set(records.transformers.mv_feeder), part
-    )
-    units = transformer_rows(placed, readings, feeders, ties, spelling)
+    ties, booked = [tuple(names(group)) for group in inference.ties.groups], records.transformers.mv_feeder
+    feeders = find_feeders(readings, inference, names, booked, part)
+    runner_up = inference.confidence.posterior.runner_up(supplies)
     return Findings(
-        table, moved, visits, units, faults, notes, placed, ties, inference.traces, inference.flows, names, stages
+        assignments=assignments(channels, with_predecessors(found, usable, replaced, names)),
+        changes=moves,
+        field_checks=field_checks(usable, found, names, inference, runner_up, spelling),
+        transformers=transformer_rows(placed, readings, feeders, ties, spelling),
+        faults=faults,
+        notes=[*_notes(usable, inference, names, ties)],
+        placed=placed,
+        ties=ties,
+        traces=inference.traces,
+        flows=inference.flows,
+        names=names,
+        stages=stages,
     )
 
 
-def _notes(usable: pd.DataFrame, inference: Inference, names: Names, ties: list[tuple[str, ...]]) -> list[str]:
-    disputed = examples(usable.meter[inference.disputed].unique())
-    flows = inference.flows
-    late = [*names(flows.heads.transformer[:: len(PHASES)][flows.allocation.lag != 0])] if flows else []
-    notes = {
-        f"The heads of {examples(late)} are stamped at other times than their customers' energy, and were moved to "
-        "match it. Check whether both are stamped at the end of an interval.": len(late) > 0,
-        f"The voltages strongly disagree with the field check of {disputed}.": inference.disputed.any(),
-        "Customers who are recorded together have hardly more in common than others, so the voltages were not used "
-        "and the records stand unconfirmed. The readings may be too few or too coarse.": bool(
-            inference.traces and inference.traces.silent
-        ),
-        "No record or head names a transformer, so even clear groups stay uncertain.": (usable.transformer == "").all(),
-    }
-    tied = [
-        f"Transformers {' and '.join(tie)} seem to be tied together, so no record is corrected between them."
-        for tie in ties
-    ]
-    return [*tied, *(note for note, holds in notes.items() if holds)]
+def _by_chosen_method(
+    readings: Readings, known: Known, inference: Inference, choice: Choice, progress: Progress
+) -> tuple[Supplies, tuple["Stage", ...]]:
+    """The default method's supplies; or those of one of the paper's methods, with the stages that it went through."""
+    if choice.method == "auto":
+        return inference.supplies, ()
+    from voltprint.papers.dctc.stages import assign  # slow to import
+
+    if inference.voiceless[~known.head].any():
+        message = f"method {choice.method!r} compares voltages, which some customers lack; use 'auto'"
+        raise InputError(message, ErrorCode.NOT_ENOUGH_DATA)
+    found = assign(
+        readings.voltage,
+        known,
+        choice.method,
+        transformers=choice.transformers,
+        settings=choice.settings,
+        progress=progress,
+    )
+    return found.labels, found.stages
+
+
+def _notes(usable: pd.DataFrame, inference: Inference, names: Names, ties: list[tuple[str, ...]]) -> Iterator[Note]:
+    for tie in ties:
+        text = f"Transformers {' and '.join(tie)} seem to be tied together, so no record is corrected between them."
+        yield Note(text, NoteCode.TIED)
+    if (flows := inference.flows) and flows.allocation.lag.any():
+        late = examples(names(flows.heads.transformer[:: len(PHASES)][flows.allocation.lag != 0]))
+        yield Note(
+            f"The heads of {late} are stamped at other times than their customers' energy, and were moved to match it. "
+            "Check whether both are stamped at the end of an interval.",
+            NoteCode.CONVERTED,
+        )
+    if inference.disputed.any():
+        disputed = examples(usable.meter[inference.disputed].unique())
+        yield Note(f"The voltages strongly disagree with the field check of {disputed}.", NoteCode.DISPUTED_CHECK)
+    if inference.traces and inference.traces.silent:
+        yield Note(
+            "Customers who are recorded together have hardly more in common than others, so the voltages were not used "
+            "and the records stand unconfirmed. The readings may be too few or too coarse.",
+            NoteCode.WEAK_EVIDENCE,
+        )
+    if (usable.transformer == "").all():
+        yield Note(
+            "No record or head names a transformer, so even clear groups stay uncertain.", NoteCode.WEAK_EVIDENCE
+        )

@@ -1,32 +1,29 @@
-"""Identify each customer's transformer and phase."""
+"""Identify each customer's transformer and phase: read, clean, infer, and leave the writing to the result."""
 
 import os
-import shutil
 from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from time import perf_counter
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from voltprint.analysis.findings import Choice
-from voltprint.api.intake import Intake, Sources
-from voltprint.api.solving import Job, identify_part
-from voltprint.fleet import splitting
+from voltprint.analysis.findings import Choice, Findings, find
+from voltprint.api.intake import Intake, Sources, spelling_of
+from voltprint.api.runs import Job, Placement, Run, run_whole_or_in_parts
 from voltprint.io.results.folder import removing_stale, to_geojson, write_folder
 from voltprint.io.tables.csv import to_csv
-from voltprint.io.tables.sources import Source, label, size_on_disk
-from voltprint.io.transformer_records import read_locations, with_transformer_records
-from voltprint.model.notes import InputError, Note
+from voltprint.io.tables.sources import Source
+from voltprint.io.transformer_records import read_locations
+from voltprint.model.faults import fault_table
+from voltprint.model.notes import Note
 from voltprint.model.options import DateOrder, Method, Moment, Progress, ReadingOptions, silent
-from voltprint.model.outcome import Outcome, count_statuses, picture_table
+from voltprint.model.outcome import PART_SHARE, Outcome, Period, capped, count_statuses, picture_table
+from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import Records
 from voltprint.model.supply import PAIRS, PHASES
 from voltprint.report.identification import IdentificationView, identification_report, notebook_view
+from voltprint.report.pictures import pictures
 from voltprint.topology.assignments import corrected_records, published
 from voltprint.topology.mv_feeders import transformer_table
 
@@ -39,6 +36,78 @@ REPORT = "report.html"
 GEOJSON = "customers.geojson"
 TABLES = ("assignments", "changes", "corrected_records", "field_checks", "quality", "transformers")
 FILES = (*(f"{name}.csv" for name in TABLES), REPORT, GEOJSON)
+
+
+def identify(
+    readings: Sources,
+    meters: Source | None = None,
+    *,
+    transformer_records: Source | None = None,
+    method: Method = "auto",
+    transformers: int | None = None,
+    settings: "DCTCSettings | None" = None,
+    timezone: str | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    columns: Mapping[str, str] | None = None,
+    date_order: DateOrder | None = None,
+    scheduler: str | None = None,
+    work: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> "Identification":
+    """Find the transformer and phase of every customer channel.
+
+    ``timezone``, ``start``, ``end``, ``columns`` and ``date_order`` say how to read the inputs, as for ``inspect``.
+
+    Args:
+        readings: Files, folders of them, or frames, with each meter's voltage, or else its energy, over time.
+        meters: The records, with ``meter``, ``transformer`` and, where known, ``phase`` and ``role``.
+        transformer_records: A table with ``transformer`` and any of ``mv_feeder``, ``substation``, ``kva``, ``phases``
+            and coordinates.
+        method: ``auto``, or ``dctc`` or one of its baselines.
+        transformers: How many transformers a method other than ``auto`` looks for. By default, as many as recorded.
+        settings: The network and its training, for a method other than ``auto``.
+        scheduler: The address of a Dask scheduler. By default, a large run uses this machine's cores.
+        work: A folder in which a large run keeps its finished parts, so that it can be resumed. By default, a
+            temporary one. Dask's workers must see it.
+        progress: Called with each step's name and the share of it that is done.
+
+    Raises:
+        InputError: The input or an option cannot be used.
+    """
+    job = Job(identify_part, Choice(method, transformers, settings))
+    intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
+    # Read the records. The readings are read all at once, or part by part if there are many.
+    records = intake.open(readings, meters, transformer_records)
+    run = run_whole_or_in_parts(job, records, intake, Placement(scheduler, work))
+    # Apply the answers to the records. Nothing is written until the result's `save` is called.
+    return Identification.of(run, "identify")
+
+
+def identify_part(samples: Samples, records: Records, job: Job, intake: Intake) -> Outcome:
+    """Clean and infer, for as many readings as fit in memory: a whole small run, or one part of a large one."""
+    # preprocess/: put the readings on a time grid, mend their faults, and match each channel with its record.
+    readings, channels = intake.clean(samples, records)
+    # topology/: find the supplies that score best under the one model, and how sure each of them is.
+    found = find(readings, channels, records, job.choice, intake.progress, spelling_of(samples, records), job.part)
+    return outcome_of(found, readings, samples, job, intake)
+
+
+def outcome_of(found: Findings, readings: Readings, samples: Samples, job: Job, intake: Intake) -> Outcome:
+    """What one part found, as tables that can be joined to those of the other parts."""
+    tables = {
+        "assignments": found.assignments,
+        "changes": found.changes,
+        "field_checks": found.field_checks,
+        "transformers": found.transformers,
+        "quality": fault_table([*intake.faults, *found.faults]),
+        "pictures": capped(pictures(readings, found), PART_SHARE if job.part else 1),
+    }
+    first, second, last = readings.times[[0, 1, -1]]
+    period = Period(
+        start=first.isoformat(), end=last.isoformat(), interval_minutes=(second - first).total_seconds() / 60
+    )
+    return Outcome(tables, [*found.notes, *intake.notes], period, dict(samples.channel_names))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,9 +125,9 @@ class Identification:
     quality: pd.DataFrame
     """The faults found in the readings, and what was done about them."""
     notes: list[Note]
-    """Whatever in the input was moved, merged, unmatched or left out."""
+    """Whatever in the input was moved, merged, unmatched or left out. Each note is a string with a ``code``."""
     run: dict[str, Any]
-    """The options, inputs, period and timings."""
+    """The options, inputs, period and timings, as ``run.json`` holds them."""
     input_files: list[Path]
     """The files that were read, which ``save`` will not overwrite."""
     phases: tuple[str, ...] = ("A", "B", "C")
@@ -72,6 +141,27 @@ class Identification:
     """One row for each transformer: its MV feeder, customers, phases and loading."""
     pairs: tuple[str, ...] = PAIRS
     """BC, CA and AB as the records write them."""
+
+    @staticmethod
+    def of(run: Run, command: str) -> "Identification":
+        """The result of a finished run, with phases and channels as the user spells them."""
+        found, records, notes = run.outcome.tables, run.records, [*run.notes]
+        units, spelling = transformer_table(found["transformers"], records), run.spelling
+        return Identification(
+            assignments=spelling.table(published(found["assignments"])),
+            changes=run.table("changes"),
+            corrected_records=corrected_records(records, found["assignments"], units, spelling),
+            field_checks=run.table("field_checks"),
+            quality=run.table("quality"),
+            transformers=units,
+            locations=read_locations(records, notes),
+            pictures=run.table("pictures"),
+            notes=notes,
+            run=run.description(command),
+            input_files=run.intake.files,
+            phases=tuple(map(spelling.phase, PHASES)),
+            pairs=tuple(map(spelling.phase, PAIRS)),
+        )
 
     @property
     def counts(self) -> dict[str, int]:
@@ -109,130 +199,3 @@ class Identification:
 
     def _repr_html_(self) -> str:
         return notebook_view(self.assignments, self.notes)
-
-
-MOST_BYTES = 40 << 20
-"""Files larger than this together are read by the workers."""
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a large run is done."""
-
-    scheduler: str | None = None
-    work: str | os.PathLike[str] | None = None
-
-
-def run(
-    readings: Sources, meters: Source | None, transformers: Source | None, job: Job, intake: Intake, place: Placement
-) -> dict[str, Any]:
-    """The fields of an ``Identification``, and for the cables those of a ``Reconstruction``."""
-    started = perf_counter()
-    intake.find(readings, [meters, transformers])
-    records = with_transformer_records(intake.records(meters), transformers, intake.notes, intake.options.columns)
-    outcome, records, parts = _outcome(records, job, intake, place)
-    spelling = records.spelling.with_channels(outcome.channel_names)
-    notes = [*outcome.notes] if parts["count"] == 1 else [*intake.notes, *outcome.notes]
-    locations = read_locations(records, notes)
-    units = transformer_table(outcome.tables["transformers"], records)
-    tables = outcome.tables | {"assignments": published(outcome.tables["assignments"]), "transformers": units}
-    details = {
-        "command": "reconstruct" if job.cables else "identify",
-        "options": {**asdict(job.choice), **intake.given},
-        "inputs": {"readings": intake.labels, "meters": None if meters is None else records.name}
-        | ({} if transformers is None else {"transformer_records": label(transformers, "transformer records")}),
-        "period": outcome.period,
-        "parts": parts,
-        "seconds": {"total": round(perf_counter() - started, 3)},
-    }
-    return {
-        **{name: spelling.table(table) for name, table in tables.items()},
-        **({"model": outcome.model} if job.cables else {}),
-        "corrected_records": corrected_records(records, outcome.tables["assignments"], units, spelling),
-        "locations": locations,
-        "notes": notes,
-        "run": details,
-        "input_files": intake.files,
-        "phases": tuple(map(spelling.phase, PHASES)),
-        "pairs": tuple(map(spelling.phase, PAIRS)),
-    }
-
-
-def _outcome(records: Records, job: Job, intake: Intake, place: Placement) -> tuple[Outcome, Records, dict[str, int]]:
-    """Also the records under the readings' ids, and the tally of parts."""
-    samples = None if place.scheduler or size_on_disk(intake.sources) > MOST_BYTES else intake.samples()
-    whole = job.choice.transformers is not None  # A count of transformers cannot be shared out.
-    if samples is None or (len(samples.meter) > splitting.MOST_CHANNELS and not whole):
-        from voltprint.api import in_parts
-        from voltprint.api import in_parts as part_tasks
-        from voltprint.fleet.workers import workers
-
-        with ExitStack() as stack:
-            work = Path(place.work or stack.enter_context(TemporaryDirectory(prefix="voltprint-"))).resolve()
-            shelves = work / "voltprint-readings"
-            stack.callback(shutil.rmtree, shelves, ignore_errors=True)
-            pool = stack.enter_context(workers(place.scheduler, intake.progress))
-            stored = (
-                in_parts.store_samples(samples, shelves) if samples else in_parts.store_sources(intake, pool, shelves)
-            )
-            samples = None
-            if len(stored.channels) > splitting.MOST_CHANNELS and not whole:
-                outcome, parts = in_parts.solve_in_parts(stored, records, job, intake, pool, work / "voltprint-parts")
-                return outcome, intake.with_read_ids(records, stored.channels.meter), parts
-            samples = part_tasks.gather(stored.holdings(np.zeros(len(stored.channels), int))[0], intake)
-    samples, records = intake.match(samples, records)
-    return identify_part(samples, records, job, intake), records, {"count": 1, "resumed": 0, "failed": 0}
-
-
-def identify(
-    readings: Sources,
-    meters: Source | None = None,
-    *,
-    transformer_records: Source | None = None,
-    method: Method = "auto",
-    transformers: int | None = None,
-    settings: "DCTCSettings | None" = None,
-    timezone: str | None = None,
-    start: Moment | None = None,
-    end: Moment | None = None,
-    columns: Mapping[str, str] | None = None,
-    date_order: DateOrder | None = None,
-    scheduler: str | None = None,
-    work: str | os.PathLike[str] | None = None,
-    progress: Progress = silent,
-) -> Identification:
-    """Find the transformer and phase of every customer channel.
-
-    ``timezone``, ``start``, ``end``, ``columns`` and ``date_order`` say how to read the inputs, as for ``inspect``.
-
-    Args:
-        readings: Files, folders of them, or frames, with each meter's voltage, or else its energy, over time.
-        meters: The records, with ``meter``, ``transformer`` and, where known, ``phase`` and ``role``.
-        transformer_records: A table with ``transformer`` and any of ``mv_feeder``, ``substation``, ``kva``, ``phases``
-            and coordinates.
-        method: ``auto``, or ``dctc`` or one of its baselines.
-        transformers: How many transformers a method other than ``auto`` looks for. By default, as many as recorded.
-        settings: The network and its training, for a method other than ``auto``.
-        scheduler: The address of a Dask scheduler. By default, a large run uses this machine's cores.
-        work: A folder in which a large run keeps its finished parts, so that it can be resumed. By default, a
-            temporary one. Dask's workers must see it.
-        progress: Called with each step's name and the share of it that is done.
-
-    Raises:
-        InputError: The input or an option cannot be used.
-    """
-    _check_options(method, transformers, settings)
-    intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
-    job = Job(Choice(method, transformers, settings))
-    return Identification(**run(readings, meters, transformer_records, job, intake, Placement(scheduler, work)))
-
-
-def _check_options(method: Method, transformers: int | None, settings: "DCTCSettings | None") -> None:
-    if method not in get_args(Method):
-        raise InputError(f"method {method!r} is not one of {', '.join(get_args(Method))}")
-    if method == "auto" and (transformers is not None or settings is not None):
-        raise InputError(
-            "method 'auto' takes no transformer count or settings; leave them out or choose another method"
-        )
-    if transformers is not None and transformers < 1:
-        raise InputError(f"the number of transformers must be at least 1, not {transformers}")

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from time import perf_counter
+from typing import TypeAlias
 
 import pandas as pd
 
 from voltprint.io.readings.reader import Understanding, read_samples
 from voltprint.io.records import read_records
 from voltprint.io.tables.sources import Source, expand, label, paths
+from voltprint.io.transformer_records import with_transformer_records
 from voltprint.model.faults import Fault
-from voltprint.model.notes import Note, counted, examples
+from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.options import Progress, ReadingOptions
 from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import LV_ROLES, Records
@@ -28,7 +30,7 @@ Sources: TypeAlias = Source | Iterable[Source]
 
 @dataclass
 class Intake:
-    """One run's way in, and all that there is to tell of it."""
+    """Reads one run's inputs, and collects the notes, faults and files that come up on the way."""
 
     options: ReadingOptions
     progress: Progress
@@ -37,6 +39,23 @@ class Intake:
     sources: list[Source] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     """Every file that was read, which no result may replace."""
+    record_labels: dict[str, str | None] = field(default_factory=dict)
+    """What to call the tables of records in ``run.json``."""
+    started: float = field(default_factory=perf_counter)
+
+    def open(self, readings: Sources, meters: Source | None, transformer_records: Source | None) -> Records:
+        """List the sources of `readings`, and read the meters' and the transformers' records."""
+        self.find(readings, [meters, transformer_records])
+        records = with_transformer_records(self.records(meters), transformer_records, self.notes, self.options.columns)
+        self.record_labels = {"meters": None if meters is None else records.name}
+        if transformer_records is not None:
+            self.record_labels["transformer_records"] = label(transformer_records, "transformer records")
+        return records
+
+    def clean(self, samples: Samples, records: Records) -> tuple[Readings, pd.DataFrame]:
+        """The LV readings on a time grid and mended; and the roster, which gives each channel's record and row."""
+        readings = cleaned(self.grid(samples), records, self)
+        return readings, enrol(readings, samples.name, records, self)
 
     def records(self, meters: Source | None, *, exact_names: bool = False) -> Records:
         self.files += paths([meters])
@@ -82,7 +101,7 @@ class Intake:
         return [label(source, "readings") for source in self.sources]
 
     @property
-    def given(self) -> dict[str, Any]:
+    def given(self) -> dict[str, str | dict[str, str]]:
         """The reading options that were given, for ``run.json``."""
         given = {name: value for name, value in vars(self.options).items() if value}
         return {name: dict(value) if name == "columns" else str(value) for name, value in given.items()}
@@ -92,22 +111,21 @@ def spelling_of(samples: Samples, records: Records) -> Spelling:
     return records.spelling.with_channels(samples.channel_names)
 
 
-def cleaned(grid: Readings, records: Records, intake: Intake) -> Readings:
+def cleaned(readings: Readings, records: Records, intake: Intake) -> Readings:
     """The LV channels mended, and the others blank."""
     intake.progress("Checking the readings", 0)
-    booked = records.of(grid.keys)
-    grid, joined = join_legs(grid, booked.phase.to_numpy(object))
+    booked = records.of(readings.keys)
+    readings, joined = join_legs(readings, booked.phase.to_numpy(object))
     if len(joined):
-        booked = records.of(grid.keys)
-        intake.notes.append(
-            f"Added up the two legs of {counted(len(joined), 'split-phase meter')}: {examples(joined)}."
-        )
-    grid, mended = clean(grid, booked.role.isin(LV_ROLES).to_numpy(), booked.phase.to_numpy(object))
+        booked = records.of(readings.keys)
+        note = f"Added up the two legs of {counted(len(joined), 'split-phase meter')}: {examples(joined)}."
+        intake.notes.append(Note(note, NoteCode.JOINED))
+    readings, mended = clean(readings, booked.role.isin(LV_ROLES).to_numpy(), booked.phase.to_numpy(object))
     intake.faults += mended
-    return grid
+    return readings
 
 
-def enrol(grid: Readings, name: str, records: Records, intake: Intake) -> pd.DataFrame:
-    """The roster, after joining in ``grid`` the series of replaced meters."""
-    replaced = join_replaced(grid, records.installations.service_point, intake.notes)
-    return roster(grid, name, records, intake.notes, intake.faults, replaced)
+def enrol(readings: Readings, name: str, records: Records, intake: Intake) -> pd.DataFrame:
+    """The roster, after joining in ``readings`` the series of replaced meters."""
+    replaced = join_replaced(readings, records.installations.service_point, intake.notes)
+    return roster(readings, name, records, intake.notes, intake.faults, replaced)

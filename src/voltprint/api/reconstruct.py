@@ -2,24 +2,70 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from voltprint.analysis.findings import Choice
+from voltprint.analysis.findings import Choice, find
 from voltprint.api import identify as identification
-from voltprint.api.identify import Identification, Placement, run
-from voltprint.api.intake import Intake, Sources
-from voltprint.api.solving import Job
+from voltprint.api.identify import Identification, outcome_of
+from voltprint.api.intake import Intake, Sources, spelling_of
+from voltprint.api.runs import Job, Placement, run_whole_or_in_parts
 from voltprint.io.network.stored import model_files
 from voltprint.io.results.folder import ARRAYS, STRUCTURE
 from voltprint.io.tables.sources import Source
 from voltprint.model.network import LvModel
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
+from voltprint.model.outcome import Outcome
+from voltprint.model.readings import Samples
+from voltprint.model.records import KEY, Records
 from voltprint.report.identification import reconstruction_report
 
 TABLES = ("impedances", "segments", "joints", "losses", "loading", "rephasing")
 FILES = (*identification.FILES, *(f"{name}.csv" for name in TABLES), STRUCTURE, ARRAYS)
+
+
+def reconstruct(
+    readings: Sources,
+    meters: Source | None = None,
+    *,
+    transformer_records: Source | None = None,
+    timezone: str | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    columns: Mapping[str, str] | None = None,
+    date_order: DateOrder | None = None,
+    scheduler: str | None = None,
+    work: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> "Reconstruction":
+    """Do all that ``identify`` does, then find each transformer's feeders, cables, impedances and losses.
+
+    The arguments are those of ``identify``. Impedances need the customers' power as well as their voltage.
+
+    Raises:
+        InputError: The input or an option cannot be used.
+    """
+    intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
+    records = intake.open(readings, meters, transformer_records)
+    run = run_whole_or_in_parts(Job(reconstruct_part, Choice()), records, intake, Placement(scheduler, work))
+    identified = Identification.of(run, "reconstruct")
+    # A part that failed has no feeders.
+    identified = replace(identified, assignments=identified.assignments.fillna({"feeder": ""}))
+    return Reconstruction(**vars(identified), **{name: run.table(name) for name in TABLES}, model=run.outcome.model)
+
+
+def reconstruct_part(samples: Samples, records: Records, job: Job, intake: Intake) -> Outcome:
+    """Clean and identify as ``identify_part`` does, and then fit each transformer's cables."""
+    from voltprint.analysis.reconstruction import reconstruct_cables  # slow to import
+
+    readings, channels = intake.clean(samples, records)
+    found = find(readings, channels, records, job.choice, intake.progress, spelling_of(samples, records), job.part)
+    outcome = outcome_of(found, readings, samples, job, intake)
+    cabling = reconstruct_cables(readings, channels, found, intake.progress)
+    tables = outcome.tables | cabling.tables
+    tables["assignments"] = found.assignments.merge(tables.pop("feeders"), on=KEY, how="left")
+    return replace(outcome, tables=tables, model=cabling.model)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,29 +87,3 @@ class Reconstruction(Identification):
 
     def _other_files(self) -> dict[str, str | bytes]:
         return {identification.REPORT: reconstruction_report(self._view()), **model_files(self.model)}
-
-
-def reconstruct(
-    readings: Sources,
-    meters: Source | None = None,
-    *,
-    transformer_records: Source | None = None,
-    timezone: str | None = None,
-    start: Moment | None = None,
-    end: Moment | None = None,
-    columns: Mapping[str, str] | None = None,
-    date_order: DateOrder | None = None,
-    scheduler: str | None = None,
-    work: str | os.PathLike[str] | None = None,
-    progress: Progress = silent,
-) -> Reconstruction:
-    """Do all that ``identify`` does, then find each transformer's feeders, cables, impedances and losses.
-
-    The arguments are those of ``identify``. Impedances need the customers' power as well as their voltage.
-
-    Raises:
-        InputError: The input or an option cannot be used.
-    """
-    intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
-    job = Job(Choice(), cables=True)
-    return Reconstruction(**run(readings, meters, transformer_records, job, intake, Placement(scheduler, work)))

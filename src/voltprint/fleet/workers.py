@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.model.options import Progress
 
 Result = TypeVar("Result")
@@ -17,6 +17,8 @@ CONNECT_SECONDS = 20
 
 
 class Workers:
+    """A pool of processes, here or on a cluster, that reports its progress."""
+
     def __init__(self, executor: Callable[[], Executor], progress: Progress) -> None:
         self._executor, self._progress = executor, progress
 
@@ -62,11 +64,15 @@ def workers(scheduler: str | None, progress: Progress) -> Iterator[Workers]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('--scheduler needs Dask; in Voltprint\'s folder, run: pip install ".[cluster]"') from error
+        raise InputError(
+            '--scheduler needs Dask; in Voltprint\'s folder, run: pip install ".[cluster]"', ErrorCode.MISSING_PACKAGE
+        ) from error
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler {scheduler}: no Dask scheduler answers there ({error})") from error
+        raise InputError(
+            f"--scheduler {scheduler}: no Dask scheduler answers there ({error})", ErrorCode.MISSING_PACKAGE
+        ) from error
     with client:
         progress("Waiting for a worker", 0)
         client.wait_for_workers(1)

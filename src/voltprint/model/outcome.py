@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ class Picture(NamedTuple):
     urgency: float
     """The most urgent are kept when there is no room for all."""
     drawing: dict[str, Any]
-    """Fit for JSON. A phase is a number from 0 to 2, as only the report knows the user's words."""
+    """Fit for JSON. A phase is an index into ``CONNECTIONS``, as only the report knows the user's words."""
 
 
 def picture_table(pictures: Iterable[Picture] = ()) -> pd.DataFrame:
@@ -77,17 +77,29 @@ ORDER = {
 MOST_NOTES = 40
 
 
+class Period(TypedDict):
+    """The first and last reading as ISO times, and the interval between readings."""
+
+    start: str
+    end: str
+    interval_minutes: float
+
+
 @dataclass(frozen=True)
 class Outcome:
+    """What one part of a run found, or all its parts together."""
+
     tables: dict[str, pd.DataFrame]
     """With phases and channels not yet in the user's spelling, except in sentences."""
     notes: list[Note]
-    period: dict[str, str | float] = field(default_factory=dict)
+    period: Period | None = None
+    """None for a part that failed."""
     channel_names: dict[str, str] = field(default_factory=dict)
     model: LvModel = field(default_factory=lambda: LvModel(()))
 
 
 def merged(parts: Sequence[Outcome]) -> Outcome:
+    """The parts' tables end to end and in order, with their notes, over the period that they cover together."""
     tables = {}
     for name in dict.fromkeys(name for part in parts for name in part.tables):
         own = [part.tables[name] for part in parts if name in part.tables]
@@ -98,13 +110,15 @@ def merged(parts: Sequence[Outcome]) -> Outcome:
         tables["pictures"] = capped(tables["pictures"])
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     if len(notes) > MOST_NOTES:
-        notes[MOST_NOTES:] = [f"The other parts have {counted(len(notes) - MOST_NOTES, 'note')} of this kind."]
-    solved = [part for part in parts if part.period]
-    period = {end: pick(part.period[end] for part in solved) for end, pick in (("start", min), ("end", max)) if solved}
+        notes[MOST_NOTES:] = [
+            Note(f"The other parts have {counted(len(notes) - MOST_NOTES, 'more note')}.", notes[MOST_NOTES].code)
+        ]
+    periods = [part.period for part in parts if part.period]
+    starts, ends = [own["start"] for own in periods], [own["end"] for own in periods]
     return Outcome(
         tables,
         notes,
-        solved[0].period | period if solved else {},
+        {**periods[0], "start": min(starts), "end": max(ends)} if periods else None,
         next((part.channel_names for part in parts if part.channel_names), {}),
         LvModel(tuple(network for part in parts for network in part.model.networks)),
     )

@@ -66,6 +66,17 @@ def sentences(inference: Inference, found: pd.DataFrame, names: Names) -> list[s
     return texts
 
 
+def after_moves(usable: pd.DataFrame, evidence: list[str], moves: pd.DataFrame, spelling: Spelling) -> list[str]:
+    """Each channel's `evidence`, after a sentence on its latest move if it has one."""
+    since = {
+        (move.meter, move.channel): f"Moved from {move.transformer_before} phase {spelling.phase(move.phase_before)} "
+        f"on {move.changed_at.date()}. "
+        for move in moves.itertuples()
+    }
+    keys = zip(usable.meter, usable.channel, strict=True)
+    return [since.get(key, "") + text for key, text in zip(keys, evidence, strict=True)]
+
+
 def _company(mates: int, heads: int, likeness: float) -> str:
     if not mates and not heads:
         return "No other meter is on this transformer and phase"

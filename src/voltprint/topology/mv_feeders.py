@@ -1,6 +1,5 @@
 """One level up: each transformer's MV feeder, and the rows of ``transformers.csv``."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +25,7 @@ FEEDER_COLUMNS = ["mv_feeder", "status", "confidence", "mv_feeder_before", "chan
 
 
 def find_feeders(
-    readings: Readings, inference: Inference, names: Names, recorded: pd.Series, taken: Collection[str], part: str
+    readings: Readings, inference: Inference, names: Names, recorded: pd.Series, part: str
 ) -> pd.DataFrame:
     """The ``COLUMNS`` by transformer, for those with a voltage; none if no feeder is `recorded` for any of them."""
     transformer, stayed = inference.supplies.transformer, np.ones(len(readings.meter), bool)
@@ -49,7 +48,7 @@ def find_feeders(
 
     found, moves = above.supplies, {move.row: move for move in above.moves if move.before[0] != move.after[0]}
     left = np.array([move.before[0] for move in moves.values()], int)
-    named = Names(feeders, np.r_[found.transformer, left], taken, part, "feeder")
+    named = Names(feeders, np.r_[found.transformer, left], set(recorded), part, "feeder")
     sure = replace(above.sureness(found), lettered=np.zeros(len(found), bool))
     record = pd.DataFrame({"transformer": booked, "phase": "", "channel": ""})
     table = answers(record, named, found.transformer, record.phase.to_numpy(), sure)
