@@ -1,1 +1,1 @@
-"""Array methods that know nothing of grids."""
+"""Array methods that know nothing of electrical networks."""

@@ -25,6 +25,11 @@ def median(values: Floats, axis: int) -> Floats:
     return ((low + high) / 2).squeeze(axis)
 
 
+def spread(values: Floats) -> Floats:
+    """Each row's standard deviation, robustly: 1.4826 times its median absolute deviation. NaN for an empty row."""
+    return 1.4826 * median(np.abs(values - median(values, -1)[..., None]), -1)
+
+
 def tally(flags: Bools, axis: int, *, keepdims: bool = False) -> Ints:
     """How many are true. Several times faster than a plain sum, which widens each flag to 64 bits."""
     narrow = np.min_scalar_type(flags.shape[axis])
@@ -65,6 +70,8 @@ Result = TypeVar("Result")
 
 
 def on_one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a function with linear algebra on one thread, so that its sums do not depend on the number of cores."""
+
     @wraps(function)
     def limited(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         with threadpool_limits(1):

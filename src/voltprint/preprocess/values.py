@@ -103,15 +103,15 @@ def mend_values(log: RepairLog) -> None:
     level = median(voltage, 1)
     rounded = np.all((voltage == np.round(voltage)) | np.isnan(voltage), axis=1) & (level < 500)
     ratio = voltage / level[:, None]
-    spikes = _spikes(ratio)
+    wild = _spikes(ratio)
     cut, lone = partial_cuts(ratio, off, log.readings.p_kw)
     # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
-    garbled = (spikes & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
-    spikes[garbled] |= lone[garbled]
+    garbled = (wild & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
+    wild[garbled] |= lone[garbled]
     cut[garbled] &= ~lone[garbled]
     log.outage[:] = (off | cut) & ~np.isnan(level)[:, None]
     log.drop(off | cut, Kind.OUTAGE)
-    log.drop(spikes & ~cut, Kind.SPIKE)
+    log.drop(wild & ~cut, Kind.SPIKE)
     _drop_stuck(log)
     alive = ~np.isnan(voltage).all(axis=1)
     _rescale(log, np.where(alive, level, np.nan))
@@ -139,6 +139,37 @@ def _spikes(ratio: Floats) -> Bools:
     lone = jump > np.maximum(SPIKE, 20 * usual[which])
     wrong[rows[lone], steps[lone]] = True
     return wrong
+
+
+def spikes(series: Floats, least: Floats | float = 0.0, usual_steps: float = 20) -> Bools:
+    """The readings that stand far from those around them.
+
+    A reading x(t) is a spike if |x(t) - m(t)| > max(least, k d). Here m is the median of the seven readings centred
+    on it, and d is the series' median step from one reading to the next. A running median follows a step that lasts,
+    so a tap change is no spike.
+
+    Args:
+        series: Of any shape, with time last and NaN for gaps.
+        least: The smallest jump that counts, in the series' unit. It broadcasts against `series`.
+        usual_steps: The multiple k.
+    """
+    rows, least = (
+        series.reshape(-1, series.shape[-1]),
+        np.broadcast_to(least, series.shape).reshape(-1, series.shape[-1]),
+    )
+    row, step = np.nonzero(~np.isnan(rows))
+    found = np.zeros(rows.shape, bool)
+    found[row, step] = _stand_out(rows, row, step, least[row, step], usual_steps)
+    return found.reshape(series.shape)
+
+
+def _stand_out(series: Floats, rows: Ints, steps: Ints, least: Floats | float, usual_steps: float) -> Bools:
+    """The test of ``spikes``, on the given readings only."""
+    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, series.shape[1] - 1)
+    jump = np.abs(series[rows, steps] - median(series[rows[:, None], around], 1))
+    busy, which = np.unique(rows, return_inverse=True)
+    usual = np.nan_to_num(median(np.abs(np.diff(series[busy])), 1))
+    return jump > np.maximum(least, usual_steps * usual[which])
 
 
 def _drop_stuck(log: RepairLog) -> None:

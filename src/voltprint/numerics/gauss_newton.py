@@ -1,0 +1,198 @@
+"""Weighted least squares by the Gauss-Newton method, and the weights that real measurement errors call for.
+
+A model predicts readings f(x) from unknowns x. About a point x₀ it is nearly linear, with residuals r = y - f(x₀) and
+Jacobian J. If the errors are normal with precision W, the log likelihood is quadratic in x:
+
+    log L(x) = hᵀx - xᵀHx / 2 + constant,    H = JᵀWJ,    h = JᵀWr + Hx₀.
+
+H is the information matrix and h the information vector. One Gauss-Newton step adds a normal prior to them and moves
+to the maximum. Every impedance fit takes its steps with ``Likelihood``, and they differ only in f and in the prior.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.fft import dct, idct
+from scipy.linalg import cho_factor, cho_solve, eigh, null_space
+from scipy.sparse.linalg import LinearOperator, cg
+
+from voltprint.numerics.arrays import Bools, Floats, Ints, median, spread
+
+OUTLIER = 6
+"""Standard deviations beyond which a residual is a fault in the reading."""
+NARROWEST = 20
+"""The fewest cosines in a band of frequencies."""
+BLOCK = 24
+"""The long-run variance of an error is taken from its sums over this many samples."""
+RIDGE = 0.05
+"""Added to the variance of each combination of errors, as a share of one meter's, so that none is fully trusted."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A quadratic log likelihood, hᵀx - xᵀHx / 2: all that some readings, or a normal prior, say of the unknowns.
+
+    Those of independent readings add up, which is how a later run updates an earlier one without its readings.
+    """
+
+    information: Floats
+    """The information matrix H."""
+    vector: Floats
+    """The information vector h."""
+
+    @staticmethod
+    def about(point: Floats, information: Floats, gradient: Floats) -> "Likelihood":
+        """From the information matrix JᵀWJ and the gradient JᵀWr at the point where the model was linearised."""
+        return Likelihood(information, gradient + information @ point)
+
+    def __add__(self, other: "Likelihood") -> "Likelihood":
+        return Likelihood(self.information + other.information, self.vector + other.vector)
+
+    def with_prior(self, precision: Floats, vector: Floats | float = 0.0) -> "Likelihood":
+        """With an independent normal prior on each unknown, given as 1 / σ² and mean / σ²."""
+        return Likelihood(self.information + np.diag(precision), self.vector + vector)
+
+    def only(self, free: Bools) -> "Likelihood":
+        """For the `free` unknowns, with the others held at zero."""
+        return Likelihood(self.information[np.ix_(free, free)], self.vector[free])
+
+    def log(self, point: Floats) -> float:
+        """Its value at a point."""
+        return float(self.vector @ point - point @ self.information @ point / 2)
+
+    def gradient(self, point: Floats) -> Floats:
+        """Its gradient at a point, h - Hx."""
+        return self.vector - self.information @ point
+
+    def maximum(self) -> tuple[Floats, Floats]:
+        """Where a Gauss-Newton step lands, H⁻¹h, and the covariance H⁻¹ of that estimate."""
+        factor = cho_factor(self.information)
+        return cho_solve(factor, self.vector), cho_solve(factor, np.eye(len(self.vector)))
+
+
+@dataclass(frozen=True)
+class Sensitivities:
+    """A Jacobian in factors: a unit change in unknown ``entry[k]`` moves the readings by effect[:, k] ⊗ series[k].
+
+    To first order, an impedance moves a fixed pattern of meters in step with one current. Keeping the pattern and the
+    time series apart, and never forming their product, is what makes the fits fast.
+    """
+
+    entry: Ints
+    effect: Floats
+    """Of shape (meters, terms)."""
+    series: Floats
+    """Of shape (terms, times)."""
+
+
+def outliers(residual: Floats, floor: float) -> Bools:
+    """The residuals that lie over ``OUTLIER`` robust standard deviations from their meter's median.
+
+    Args:
+        residual: Of shape (meters, times), with NaN for gaps.
+        floor: The least standard deviation, in the residuals' unit. Nor is any taken below half the usual meter's.
+    """
+    own = spread(residual)
+    scale = np.maximum(own, np.maximum(floor, 0.5 * np.nan_to_num(median(own, 0))))
+    return np.abs(residual - median(residual, 1)[:, None]) > OUTLIER * scale[:, None]
+
+
+def normal_equations(terms: Sensitivities, residual: Floats, floor: float, free_common: bool) -> tuple[Floats, Floats]:
+    """The information matrix JᵀWJ and the gradient JᵀWr, with the precision W estimated from the residuals.
+
+    Unmetered load and weather leave errors that several meters share and that last for hours. To treat them as
+    independent would give intervals that are far too narrow. So the residuals go through a discrete cosine transform,
+    whose coefficients are nearly independent, and each band of frequencies gets its own covariance between meters.
+
+    Args:
+        terms: The Jacobian.
+        residual: Measured less modelled readings, of shape (meters, times), with NaN for gaps.
+        floor: The least standard deviation of a reading, in the residuals' unit.
+        free_common: Whether to ignore the common mode of the residuals, because the supply's voltage is unknown.
+
+    Returns:
+        Arrays with one row for each of the terms.
+    """
+    missing = np.isnan(residual)
+    basis = null_space(np.ones((1, len(residual)))) if free_common else np.eye(len(residual))
+    offset = np.nanmean(residual, axis=1, keepdims=True)  # A gain not yet fitted is no noise.
+    residual = np.nan_to_num(residual - offset)
+    noise = np.sum(np.diff(residual) ** 2, axis=1) / 2 / np.maximum(np.sum(~missing, axis=1), 1) + floor**2
+    for _ in range(2 if missing.any() else 1):
+        bands = _bands(dct(residual, norm="ortho"), basis, noise)
+        residual = _imputed(residual, missing, bands)
+    heard = (terms.effect != 0).T.astype(np.float32) @ ~missing > 0
+    level = np.mean(terms.series, axis=1, keepdims=True, where=heard)
+    series = dct(np.where(heard, terms.series, level), norm="ortho", overwrite_x=True)
+    spectrum = dct(residual + offset, norm="ortho")
+    information, gradient = np.zeros((len(series), len(series))), np.zeros(len(series))
+    for band, precision in bands:
+        weighted = terms.effect.T @ precision
+        information += (weighted @ terms.effect) * (series[:, band] @ series[:, band].T)
+        gradient += np.einsum("kt,kt->k", weighted @ spectrum[:, band], series[:, band])
+    return information, gradient
+
+
+def whitening_matrix(errors: Floats, kept: Bools, floor: Floats) -> Floats:
+    """A matrix A for which the errors Ae are uncorrelated between meters and have a long-run variance of one.
+
+    It is the simpler weighting, W = AᵀA, for solvers that see only the errors and no Jacobian. The errors are scaled,
+    rotated to their principal axes, and divided by the larger of their own variance and that of their ``BLOCK`` sums.
+
+    Args:
+        errors: Of shape (meters, times), and zero where not `kept`.
+        kept: Where there is a reading.
+        floor: Each meter's least standard deviation, in the errors' unit.
+    """
+    scale = np.hypot(np.sqrt(np.sum(errors**2, axis=1) / kept.sum(axis=1)), floor)
+    scaled, count = errors / scale[:, None], errors.shape[1]
+    rotation = np.linalg.eigh(scaled @ scaled.T)[1].T if count > 4 * len(errors) else np.eye(len(errors))
+    turned = rotation @ scaled
+    sums = np.add.reduceat(turned, np.arange(0, count, BLOCK), axis=1)
+    variance = np.maximum(np.sum(turned**2, axis=1), np.sum(sums**2, axis=1)) / count
+    variance += RIDGE + rotation**2 @ (floor / scale) ** 2
+    return rotation / scale / np.sqrt(variance)[:, None]
+
+
+def _bands(spectrum: Floats, basis: Floats, noise: Floats) -> list[tuple[slice, Floats]]:
+    """Each band's precision, fastest first. A band is like the one before, except where it clearly is not."""
+    edges = [spectrum.shape[1]]
+    while edges[-1] // 3 >= NARROWEST:
+        edges.append(edges[-1] // 3)
+    covariance = (basis.T * noise) @ basis
+    bands: list[tuple[slice, Floats]] = []
+    for high, low in pairwise([*edges, 0]):
+        part = basis.T @ spectrum[:, low:high]
+        values, vectors = eigh(part @ part.T / (high - low), covariance)
+        chance = np.sqrt(len(values) / (high - low))
+        ordinary = values < (1 + chance) ** 2
+        if bands:
+            values[ordinary] = max(values[ordinary].mean(), 1) if ordinary.any() else 1
+        else:
+            values = np.maximum(values, 0.02) if chance < 0.3 else np.where(ordinary, 1, values)
+        directions = covariance @ vectors
+        covariance = (directions * values) @ directions.T
+        bands.append((slice(low, high), basis @ (vectors / values) @ vectors.T @ basis.T))
+    return bands
+
+
+def _imputed(residual: Floats, missing: Bools, bands: list[tuple[slice, Floats]]) -> Floats:
+    """The residuals with each gap at its most likely value, where it pulls the fit in no direction."""
+
+    def weighted(values: Floats) -> Floats:
+        spectrum = dct(values, norm="ortho")
+        for band, precision in bands:
+            spectrum[:, band] = precision @ spectrum[:, band]
+        return idct(spectrum, norm="ortho")[missing]
+
+    def placed(values: Floats) -> Floats:
+        full = np.zeros_like(residual)
+        full[missing] = values
+        return full
+
+    count = int(missing.sum())
+    if not count:
+        return residual
+    operator = LinearOperator((count, count), lambda values: weighted(placed(values)), dtype=float)
+    return residual + placed(cg(operator, -weighted(residual), rtol=1e-2, maxiter=15)[0])
