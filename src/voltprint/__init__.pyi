@@ -13,6 +13,9 @@ from .api.predict import Prediction as Prediction
 from .api.predict import predict as predict
 from .api.reconstruct import Reconstruction as Reconstruction
 from .api.reconstruct import reconstruct as reconstruct
+from .model.notes import ErrorCode as ErrorCode
 from .model.notes import InputError as InputError
+from .model.notes import Note as Note
+from .model.notes import NoteCode as NoteCode
 from .papers.dctc.methods import DCTC as DCTC
 from .papers.dctc.settings import DCTCSettings as DCTCSettings

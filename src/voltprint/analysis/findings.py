@@ -134,7 +134,7 @@ def _by_chosen_method(
         return inference.supplies, ()
     from voltprint.papers.dctc.stages import assign  # slow to import
 
-    if inference.voiceless[~known.head].any():
+    if inference.no_voltage[~known.head].any():
         message = f"method {choice.method!r} compares voltages, which some customers lack; use 'auto'"
         raise InputError(message, ErrorCode.NOT_ENOUGH_DATA)
     found = assign(

@@ -58,6 +58,7 @@ class Intake:
         return readings, enrol(readings, samples.name, records, self)
 
     def records(self, meters: Source | None, *, exact_names: bool = False) -> Records:
+        """The meters' records, or empty ones. `exact_names` keeps transformers' names as they are written."""
         self.files += paths([meters])
         if meters is None:
             return Records.empty()
@@ -70,6 +71,7 @@ class Intake:
         self.files += paths(self.sources)
 
     def samples(self, *, expect_voltage: bool = True, understood: list[Understanding] | None = None) -> Samples:
+        """Read every source that ``find`` has listed."""
         return read_samples(
             self.sources,
             self.notes,
@@ -94,10 +96,12 @@ class Intake:
         return records.renamed("meter", {own: read for own, read in same.items() if len(read) > len(own)})
 
     def grid(self, samples: Samples) -> Readings:
+        """The samples on a regular time grid, with a note or a fault for any that had to be moved or left out."""
         return on_time_grid(samples, self.notes, self.faults)
 
     @property
     def labels(self) -> list[str]:
+        """What to call each source in ``run.json``."""
         return [label(source, "readings") for source in self.sources]
 
     @property
@@ -108,6 +112,7 @@ class Intake:
 
 
 def spelling_of(samples: Samples, records: Records) -> Spelling:
+    """How the user writes phases, from the records, and channels, from the readings."""
     return records.spelling.with_channels(samples.channel_names)
 
 

@@ -83,6 +83,7 @@ class Reconstruction(Identification):
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, under the name of its CSV file."""
         return super().tables | {name: getattr(self, name) for name in TABLES}
 
     def _other_files(self) -> dict[str, str | bytes]:

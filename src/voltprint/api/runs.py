@@ -89,6 +89,7 @@ class Run:
 
     @property
     def spelling(self) -> Spelling:
+        """How the user writes phases and channels."""
         return self.records.spelling.with_channels(self.outcome.channel_names)
 
     def table(self, name: str) -> pd.DataFrame:
@@ -142,6 +143,7 @@ class Stored:
 
     @staticmethod
     def of(sources: Iterable[tuple[Shelf, Texts, Texts]]) -> "Stored":
+        """From each stored source with its channels' meters and names. A channel may be in several sources."""
         rows: dict[tuple[str, str], int] = {}
         shelves = [
             (shelf, np.array([rows.setdefault(key, len(rows)) for key in zip(meter, channel, strict=True)], np.int32))

@@ -27,6 +27,15 @@ class Sketch:
 
 
 def sketch(readings: Readings, meter: Ints) -> Sketch:
+    """Summarise one batch of channels, so that it can be compared with every other batch.
+
+    Each channel's voltage steps are folded onto ``WIDTH`` values, which keeps correlations apart from some added noise.
+    Channels that correlate above ``ALIKE`` once their shared supply is taken out are summed to one series.
+
+    Args:
+        readings: The batch, in volts.
+        meter: Each channel's meter, by its number in the whole run.
+    """
     step = readings.times[1] - readings.times[0]
     start = readings.times[0].value // step.value % WIDTH
     voltage = np.where(readings.voltage > 0, readings.voltage, np.nan)

@@ -37,6 +37,8 @@ STEPS = 127
 
 
 class Picture(NamedTuple):
+    """One drawing of the report, for a channel or for a transformer."""
+
     kind: str
     meter: str
     channel: str

@@ -20,6 +20,8 @@ WILD = 0.05
 
 @dataclass(frozen=True)
 class CalibrationView:
+    """What the report of a calibration is made from."""
+
     parameters: pd.DataFrame
     suspects: pd.DataFrame
     taps: pd.DataFrame

@@ -23,6 +23,8 @@ FEEDER_COLUMNS = ["transformer", "status", "recorded_mv_feeder", "mv_feeder", "c
 
 @dataclass(frozen=True)
 class IdentificationView:
+    """What the report of an identification is made from."""
+
     tables: dict[str, pd.DataFrame]
     """Under the names of their CSV files."""
     pictures: pd.DataFrame

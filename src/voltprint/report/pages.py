@@ -44,4 +44,5 @@ _TEMPLATES.globals["plotly"] = lambda: files("plotly").joinpath("package_data/pl
 
 
 def render(template: str, **values: Any) -> str:
+    """The page from one of the templates. Every value is escaped, so that users' text stays text."""
     return _TEMPLATES.get_template(template).render(**values)

@@ -31,7 +31,7 @@ UNWHITEN = np.triu(SETTINGS.memory ** np.abs(_LAG))
 
 
 def evidence(
-    grid: Readings, placed: pd.DataFrame, changes: pd.DataFrame, traces: Traces, local: Floats
+    readings: Readings, placed: pd.DataFrame, changes: pd.DataFrame, traces: Traces, local: Floats
 ) -> Iterator[Picture]:
     """For each customer whose record is not confirmed, its latest readings; for one that moved, those around then.
 
@@ -39,7 +39,7 @@ def evidence(
         placed: The channels that have a voltage.
         local: Their local voltages, of length one.
     """
-    times, moves = grid.times, {(move.meter, move.channel): move for move in changes.itertuples()}
+    times, moves = readings.times, {(move.meter, move.channel): move for move in changes.itertuples()}
     moved = np.array([key in moves for key in zip(placed.meter.tolist(), placed.channel.tolist(), strict=True)])
     wanted = (placed.role == "customer").to_numpy() & (moved | placed.status.isin(URGENCY).to_numpy())
     wanted &= (placed.decided_by != "energy").to_numpy()
@@ -54,7 +54,7 @@ def evidence(
         elif kind != "local":
             mine = theirs = traces.signals.voltage - traces.signals.common * seen
         alike = mine[rows] @ (local if kind == "local" else unit(theirs)).T
-        levels = median(grid.voltage[placed.row.to_numpy()[rows]], 1)
+        levels = median(readings.voltage[placed.row.to_numpy()[rows]], 1)
         for row, channel, likeness, level in zip(rows, placed.iloc[rows].itertuples(), alike, levels, strict=True):
             move = moves.get((channel.meter, channel.channel))
             own, rival, other = groups.compared(int(row), channel, move, kind, likeness)
@@ -78,11 +78,11 @@ def evidence(
             )
 
 
-def balances(grid: Readings, found: Findings) -> Iterator[Picture]:
+def balances(readings: Readings, found: Findings) -> Iterator[Picture]:
     """The same where energy decided: the channel's load, beside what the other customers leave of each head's."""
     if found.flows is None:
         return
-    allocation, heads, times = found.flows.allocation, found.flows.heads, grid.times[1:]
+    allocation, heads, times = found.flows.allocation, found.flows.heads, readings.times[1:]
     moves = {(move.meter, move.channel): move for move in found.changes.itertuples()}
     cells = list(zip(found.names(heads.transformer), heads.phase.tolist(), strict=True))
     number = {cell: k for k, cell in reversed(list(enumerate(cells)))}
@@ -271,10 +271,10 @@ def _listed(values: Floats) -> list[float | None]:
 
 
 @on_one_thread
-def pictures(grid: Readings, found: Findings) -> pd.DataFrame:
+def pictures(readings: Readings, found: Findings) -> pd.DataFrame:
     """Every picture of one solution."""
     drawn = [*learning(found.stages, found.placed)]
     if traces := found.traces:
         local, placed = unit(traces.local), found.placed.iloc[traces.rows]
-        drawn = [*evidence(grid, placed, found.changes, traces, local), *similarity(local, placed), *drawn]
-    return picture_table([*drawn, *balances(grid, found)])
+        drawn = [*evidence(readings, placed, found.changes, traces, local), *similarity(local, placed), *drawn]
+    return picture_table([*drawn, *balances(readings, found)])

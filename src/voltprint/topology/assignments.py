@@ -142,7 +142,14 @@ def _heirs(usable: pd.DataFrame, replaced: pd.DataFrame) -> Ints:
 def corrected_records(
     records: Records, assignments: pd.DataFrame, transformers: pd.DataFrame, spelling: Spelling
 ) -> pd.DataFrame:
-    """The user's rows and columns as they were, but for the answers applied; then rows for meters that had none."""
+    """The user's rows and columns as they were, with the sure answers applied; then rows for meters that had none.
+
+    Args:
+        records: The user's table.
+        assignments: The answers, with which of their parts are sure.
+        transformers: The rows of ``transformers.csv``, whose feeders the customers follow.
+        spelling: How the user writes phases.
+    """
     changes = _changes(records, assignments)
     table, titles = records.original.copy(), dict(records.titles)
     fields = ["transformer", "phase"] if (records.rows.transformer != "").any() else ["phase"]

@@ -34,6 +34,7 @@ class Background:
     right: Floats
 
     def damped(self, series: Floats) -> Floats:
+        """The `series`, of shape (rows, times), with each shared movement scaled down. They keep their unit."""
         return series - (series @ self.left.T) @ self.right
 
     @cached_property

@@ -68,14 +68,21 @@ class Heads:
 
 
 def by_energy(
-    readings: Readings, answer: Answer, known: Known, voiceless: Bools, settings: Settings
+    readings: Readings, answer: Answer, known: Known, no_voltage: Bools, settings: Settings
 ) -> tuple[Answer, Flows | None]:
-    """The answer once the energy balance is counted too.
+    """Count the energy balance too, where there are heads with power.
 
     Args:
-        voiceless: The channels with no voltage, whose answer so far is their record.
+        readings: The usable channels, with their mean power in kW.
+        answer: What the voltages and the records showed.
+        known: What is on record.
+        no_voltage: The channels with no voltage, whose answer so far is their record.
+        settings: The method's constants.
+
+    Returns:
+        The new answer, and the balance that it came from. Without heads, they are the old answer and None.
     """
-    powered = np.zeros(len(voiceless), bool) if readings.p_kw is None else ~np.isnan(readings.p_kw).all(axis=1)
+    powered = np.zeros(len(no_voltage), bool) if readings.p_kw is None else ~np.isnan(readings.p_kw).all(axis=1)
     rows, head_rows = np.flatnonzero(powered & ~known.head), np.flatnonzero(powered & known.head)
     if readings.p_kw is None or not len(rows) or not len(head_rows) or "energy" in settings.without:
         return answer, None
@@ -89,11 +96,11 @@ def by_energy(
     # Where the customers' records show that a head is on another transformer, they are placed again.
     cells, prior = heads.supplies(of_heads), answer.confidence.posterior.take(rows)
     for _ in range(2):
-        found, chance, outside = _allocated(balance, prior, cells, known.take(rows), voiceless[rows], settings)
+        found, chance, outside = _allocated(balance, prior, cells, known.take(rows), no_voltage[rows], settings)
         assumed, naming = cells, Posterior.certain(cells)
-        if voiceless[rows].any():
+        if no_voltage[rows].any():
             stays = np.minimum(chance, found.chance[0])
-            cells, naming = _named(heads, stays, answer, known, rows, voiceless, settings)
+            cells, naming = _named(heads, stays, answer, known, rows, no_voltage, settings)
         if cells.same_as(assumed).all():
             break
 
@@ -102,8 +109,8 @@ def by_energy(
     idle = (chance.sum(axis=(1, 2)) < 0.5) | ~_settles(posterior, prior, placed.supplies)
     placed.confidence.decided_by[idle] = answer.confidence.decided_by[rows[idle]]
     # What the voltage has settled stays as it was, with its reasons.
-    asked = np.flatnonzero(voiceless[rows] | (prior.of_supplies(answer.supplies.take(rows)) < settings.energy_asked))
-    moves = _moves(found, heads, cells, rows, voiceless, placed.supplies, readings.times)
+    asked = np.flatnonzero(no_voltage[rows] | (prior.of_supplies(answer.supplies.take(rows)) < settings.energy_asked))
+    moves = _moves(found, heads, cells, rows, no_voltage, placed.supplies, readings.times)
     answer = replace(answer, moves=[*answer.moves, *moves]).updated(rows[asked], placed.take(asked))
 
     # A head with only a total has no phase in the balance, and keeps any that it has.
@@ -125,7 +132,7 @@ def _moves(
     heads: Heads,
     cells: Supplies,
     rows: Ints,
-    voiceless: Bools,
+    no_voltage: Bools,
     now: Supplies,
     times: pd.DatetimeIndex,
 ) -> list[Move]:
@@ -134,7 +141,7 @@ def _moves(
     chance[:, :, heads.total_only] = chance[:, :, heads.total_only].sum(axis=3, keepdims=True) * ONE_PHASE[0]
     chance = chance.reshape(*chance.shape[:2], -1)
     cell, firm = chance.argmax(axis=2), chance[[0, -1]].max(axis=2).min(axis=0) > 0.9
-    movers = np.flatnonzero(voiceless[rows] & firm & (cell[0] != cell[-1]))
+    movers = np.flatnonzero(no_voltage[rows] & firm & (cell[0] != cell[-1]))
     first, last = cell[0, movers] // len(PHASES), cell[-1, movers] // len(PHASES)
     alone = np.where(first == last, found.balance.meter[movers], -1)
     group, moves = numbered(first, last, alone, np.sum(cell[:, movers] == cell[0, movers], axis=0)), []
@@ -158,32 +165,32 @@ def _by_phase(power: Floats, known: Known, between: Bools) -> Floats:
 
 
 def _allocated(
-    balance: Balance, prior: Posterior, cells: Supplies, known: Known, voiceless: Bools, settings: Settings
+    balance: Balance, prior: Posterior, cells: Supplies, known: Known, no_voltage: Bools, settings: Settings
 ) -> tuple[Allocation, Floats, Floats]:
     """Also each channel's latest chance of each head and way, and the factor on its chances of other supplies."""
     names, letters = cells.transformer[:: len(PHASES)], cells.phase.reshape(-1, len(PHASES))
     column = np.full(max(prior.transformer.max(), names.max()) + 2, -1)
     column[names] = np.arange(len(names))
     own = np.flatnonzero(column[prior.transformer] >= 0)
-    table = np.zeros((len(voiceless), len(names), len(PHASES)), np.float32)
+    table = np.zeros((len(no_voltage), len(names), len(PHASES)), np.float32)
     table[prior.of[own], column[prior.transformer[own]]] = prior.phases[own]
     untried = sums(prior.of, prior.phases, prior.transformer == UNKNOWN) / (max(known.transformers, len(names)) + 1)
     table = np.take_along_axis(table + untried[:, None].astype(np.float32), letters[None], axis=2) + np.float32(1e-9)
     elsewhere = np.maximum(1 - table.sum(axis=(1, 2)), 1e-9)
     on_three = np.select([known.total, known.phase == UNKNOWN], [1, 0.2], 0.01)
-    on_three = (on_three * (voiceless & (known.share_of_meter == 1))).astype(np.float32)
+    on_three = (on_three * (no_voltage & (known.share_of_meter == 1))).astype(np.float32)
     ways = on_three[:, None, None]
     table = np.concatenate([table * (1 - ways), table.sum(axis=2, keepdims=True) * ways], axis=2)
     found = allocate(balance, table, elsewhere, on_three)
     ratio, outside = found.chance[-1] / (table + TINY), found.elsewhere / elsewhere
-    least = np.maximum(ratio.max(axis=(1, 2)), outside) * np.exp(-settings.energy_beside_voltage) * ~voiceless
+    least = np.maximum(ratio.max(axis=(1, 2)), outside) * np.exp(-settings.energy_beside_voltage) * ~no_voltage
     chance, outside = table * np.maximum(ratio, least[:, None, None]), np.maximum(outside, least)
     total = chance.sum(axis=(1, 2)) + outside * elsewhere
     return found, chance / total[:, None, None], outside / total
 
 
 def _named(
-    heads: Heads, chance: Floats, answer: Answer, known: Known, rows: Ints, voiceless: Bools, settings: Settings
+    heads: Heads, chance: Floats, answer: Answer, known: Known, rows: Ints, no_voltage: Bools, settings: Settings
 ) -> tuple[Supplies, Posterior]:
     """The supply of each cell, and how sure that is. A head and its customers are clusters, which the score names.
 
@@ -200,8 +207,8 @@ def _named(
     told = replace(
         told,
         meter=numbered(np.where(told.head, -1 - cell // len(PHASES), told.meter)),
-        transformer=np.where(voiceless[channels], told.transformer, said.transformer),
-        phase=np.where(lettered, np.where(voiceless[channels], told.phase, said.phase), UNKNOWN),
+        transformer=np.where(no_voltage[channels], told.transformer, said.transformer),
+        phase=np.where(lettered, np.where(no_voltage[channels], told.phase, said.phase), UNKNOWN),
         transformers=max(known.transformers, answer.confidence.posterior.transformer.max() + 1),
     )
     cells, (used, cluster) = heads.supplies(answer.supplies.take(heads.rows)), np.unique(cell, return_inverse=True)

@@ -40,13 +40,25 @@ class Traces:
     """Whether the voltages say nothing, so that the answer rests on the records."""
 
     def less_common(self, series: Floats) -> Floats:
+        """Whitened `series` without the voltage that all channels share."""
         return Background.of_common_mode(self.signals.common).damped(series)
 
 
 def by_voltage(
     readings: Readings, known: Known, rows: Ints, progress: Progress, settings: Settings
 ) -> tuple[Answer, Traces]:
-    """For these `rows` of what is `known`, which are those of the `readings`."""
+    """Place channels by their voltages, and date their moves.
+
+    Args:
+        readings: The channels that have a voltage, in volts, with their power in kW and kvar if there is any.
+        known: What is on record for all the channels of the run.
+        rows: Which of those the `readings` hold.
+        progress: Called with the share of the work that is done.
+        settings: The method's constants.
+
+    Returns:
+        The answer for each of the `rows`, and the series that it was worked out from.
+    """
     progress("Comparing voltages", 0)
     signals = prepare(readings, settings)
     # Ties are broken by position, so positions are set by the readings and not by how the ids are spelt.

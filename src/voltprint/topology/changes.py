@@ -1,4 +1,8 @@
-"""Changes of connection: find the moments at which meters leave their company, and label the episodes between them."""
+"""Changes of connection: the moments at which a meter, or a whole cable, stops moving with its neighbours.
+
+A break is only a suspicion. The episodes on either side of it are labelled apart, and it is a move if their labels
+differ.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,10 +22,6 @@ from voltprint.topology.search import Blocks
 from voltprint.topology.settings import Settings
 from voltprint.topology.signals import Signals, centred
 from voltprint.topology.solution import Solution, label_channels
-
-# Changes of connection: the moments at which a meter, or a whole cable, leaves the company that it kept.
-#
-# A break is only a suspicion. The periods on either side are labelled apart, and it is a move if their labels differ.
 
 SPANS = 24
 SHORT = np.array([6, 9, 14, 20, 30])
@@ -47,12 +47,15 @@ class Breaks:
 
     @staticmethod
     def none(count: int) -> "Breaks":
+        """No break, and no doubt, for so many channels."""
         return Breaks(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), np.zeros(count))
 
     def take(self, rows: Ints) -> "Breaks":
+        """Those of some channels."""
         return Breaks(self.step[rows], self.transfer[rows], self.unsettled[rows], self.rebooked[rows])
 
     def only(self, wanted: Bools) -> "Breaks":
+        """With none on the channels that are not `wanted`."""
         return Breaks(self.step * wanted, self.transfer & wanted, self.unsettled * wanted, self.rebooked * wanted)
 
     def or_else(self, other: "Breaks") -> "Breaks":
@@ -63,7 +66,14 @@ class Breaks:
 
 
 def find_breaks(solution: Solution, settings: Settings) -> Breaks:
-    """The breaks of single meters, and else those of their cables."""
+    """Find when single meters, or else their whole cables, stopped moving with their neighbours.
+
+    At each of some moments, a series' correlations r with its company before and after are compared by Fisher's z:
+
+        (artanh r₁ - artanh r₂) / √(1 / (n₁ - 2) + 1 / (n₂ - 2))
+
+    where n counts the readings on each side. A break needs one link to be lost and, as a rule, another to be gained.
+    """
     known, signals = solution.known, solution.signals
     if len(signals.times) < FEWEST_READINGS:
         return Breaks.none(len(known.head))
@@ -95,6 +105,7 @@ class Cables:
 
     @staticmethod
     def of(channels: Floats, solution: Solution) -> "Cables":
+        """Sum the `channels`' local voltages by stretch, and group those that may be the phases of one cable."""
         stretch = solution.clusters.stretch
         series, phase = unit(sums(stretch, channels)), solution.found.phase[firsts(stretch)]
         alike = series @ series.T
@@ -168,9 +179,11 @@ class Suspicion:
 
     @property
     def clear(self) -> float:
+        """The standard errors of the lost and the gained link together."""
         return _clear(self.lost, self.gained)
 
     def step(self) -> int:
+        """The first step after the transfer, at the best split between the two companies."""
         cost = sum(_cost_of_waiting(own, own != 0, company, self.moment, self.late) for own, company in self.series)
         return _cheapest(np.asarray(cost), np.any([own != 0 for own, _ in self.series], axis=0))
 
@@ -301,6 +314,8 @@ def _squashed(series: Floats, seen: Bools) -> Floats:
 
 @dataclass(frozen=True)
 class Move:
+    """A channel's change from one supply to another."""
+
     row: int
     at: pd.Timestamp
     """The first reading on the new connection."""

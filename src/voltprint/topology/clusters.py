@@ -46,7 +46,15 @@ class Clusters:
     def find(
         signals: Signals, known: Known, background: Background, found: Supplies | None, settings: Settings
     ) -> "Clusters":
-        """The clusters that show once the `background` is damped. `found` is the channels' labelling so far, if any."""
+        """Group the channels by average linkage on the correlations of their local voltages.
+
+        Args:
+            signals: The whitened voltages and powers.
+            known: What is on record. A few records can keep a channel out of a cluster.
+            background: The shared movements, which are damped first.
+            found: The channels' labels so far, if there has been a search.
+            settings: The method's constants.
+        """
         filled = _less_own_mean(background.filled(signals), known, background, settings)
         residual = background.damped(filled)
         residual *= signals.seen

@@ -37,6 +37,7 @@ class Posterior:
 
     @staticmethod
     def certain(supplies: Supplies) -> "Posterior":
+        """With each row surely on its supply."""
         return Posterior(np.arange(len(supplies)), supplies.transformer, ONE_PHASE[supplies.phase])
 
     @staticmethod
@@ -76,6 +77,7 @@ class Posterior:
         return Supplies(self.transformer[row], self.phases[row].argmax(axis=1))
 
     def take(self, rows: Ints) -> "Posterior":
+        """The probabilities of some rows, in that order. A row may be taken more than once."""
         which, row = members(self.of, rows)
         return Posterior(which, self.transformer[row], self.phases[row])
 
@@ -120,7 +122,17 @@ class Confidence:
 
     @staticmethod
     def of(labelled: Labelled, model: Model, breaks: Breaks) -> "Confidence":
-        """P(label) ∝ Σ exp(gain) over the moves that give the label, and 1 for the label that was found."""
+        """Weigh the labels against every move that the search could make from them.
+
+            P(a channel's supply) ∝ Σ exp(gain of each move that puts it there)
+
+        The supply that was found counts 1. This is the posterior probability, if the moves cover the likely labellings.
+
+        Args:
+            labelled: The clusters with their final labels.
+            model: The score, and the moves that are worth trying.
+            breaks: The doubts about late moves, which no labelling can express.
+        """
         known, cluster, labels, terms = labelled.known, labelled.cluster, labelled.supplies, model.score.terms
         found, moves = labels.take(cluster), Moves.around(labels, model.near)
         gains = moves.gains(*terms.values())
@@ -180,6 +192,7 @@ class Confidence:
         )
 
     def take(self, rows: Ints) -> "Confidence":
+        """That of some channels."""
         posterior, grouping = self.posterior.take(rows), self.grouping.take(rows)
         return Confidence(posterior, grouping, self.doubt[rows], self.decided_by[rows], self.unsettled[rows])
 
@@ -257,7 +270,10 @@ def _with_lettering(moves: Moves, odds: Floats) -> tuple[Floats, Floats]:
 
 
 def decide(found: Supplies, posterior: Posterior, known: Known, settings: Settings) -> Supplies:
-    """What the search found; but a field check stands, and so does a record that is about as likely."""
+    """What the search `found`, except that a field check stands, and so does a record that is about as likely.
+
+    A meter's channels end on one transformer and on different phases.
+    """
     rows, blank = np.arange(len(found)), np.full(len(found), UNKNOWN)
     own, booked = (posterior.of_supplies(Supplies(each, blank)) for each in (found.transformer, known.transformer))
     # A generated name is of less use than a real one, so it must lead by more.

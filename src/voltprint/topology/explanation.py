@@ -49,11 +49,11 @@ def sentences(inference: Inference, found: pd.DataFrame, names: Names) -> list[s
             )
             continue
         clauses = [DECIDERS.get(decided_by[row]), _company(mates, heads, likeness[row])]
-        if inference.voiceless[row]:
+        if inference.no_voltage[row]:
             clauses = [clauses[0] or "It has no voltage, and its load shows in no head meter of this transformer"]
         clauses += [f"{agreeing} of their {records} records agree"] * (records > 1)
         clauses += ["It rests on its record"] * bool(
-            decided_by[row] == "records" and (not mates or inference.voiceless[row]) and agrees[row]
+            decided_by[row] == "records" and (not mates or inference.no_voltage[row]) and agrees[row]
         )
         clauses += [
             f"Transformers {tie} are tied" for tie in filter(None, [tied.get(inference.supplies.transformer[row])])

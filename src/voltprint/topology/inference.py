@@ -49,7 +49,7 @@ class Inference:
     three_phase: Floats
     """The probability that a channel with no voltage is the total of all three phases."""
     ties: Ties
-    voiceless: Bools
+    no_voltage: Bools
     """Whether no voltage of the channel's was compared."""
     traces: Traces | None
     flows: Flows | None
@@ -71,7 +71,7 @@ class Inference:
     def phaseless(self) -> Bools:
         """The channels with no voltage, of whose phase neither a record nor a head says anything."""
         phases = self.confidence.posterior.given(np.full(len(self.supplies), UNKNOWN))
-        return self.voiceless & (np.ptp(phases, axis=1) < 0.01)
+        return self.no_voltage & (np.ptp(phases, axis=1) < 0.01)
 
     def sureness(self, supplies: Supplies) -> Sureness:
         """Of any method's answer."""
@@ -110,30 +110,43 @@ class Inference:
 
 @on_one_thread
 def infer(readings: Readings, known: Known, progress: Progress = silent, settings: Settings = SETTINGS) -> Inference:
-    """Start from the records, and count the voltages, then the energy balance, and then any ties."""
-    settings = settings.for_three_wire() if has_three_wire(known) else settings
-    voiceless = ~(readings.voltage > 0).any(axis=1) | (known.head & known.total)
-    answer, traces = _by_records(known, voiceless, settings), None
-    if (~voiceless & ~known.head).any() and len(np.unique(known.meter[~voiceless])) > 1:
-        rows = np.flatnonzero(~voiceless)
-        heard, traces = by_voltage(
-            readings.take(rows) if voiceless.any() else readings, known, rows, progress, settings
-        )
-        answer = answer.updated(rows, heard) if voiceless.any() else heard
-        known = replace(known, verified=known.verified & ~np.isin(np.arange(len(voiceless)), rows[traces.outdated]))
-    else:
-        voiceless[:] = True
+    """Find each channel's supply: start from the records, then count the voltages, the energy balance and any ties.
 
-    final, flows = by_energy(readings, answer, known, voiceless, settings)
+    The answer is the labelling z with the highest score
+
+        S(z) = Σ over transformers Σ over terms  term(its clusters, their phases, its name)
+
+    which is its log probability up to a constant. Each term is a module of ``evidence``.
+
+    Args:
+        readings: The usable channels, cleaned. Voltages are in volts, and powers in kW and kvar.
+        known: What is on record for each of them.
+        progress: Called with each step's name and the share of it that is done.
+        settings: The method's constants.
+    """
+    settings = settings.for_three_wire() if has_three_wire(known) else settings
+    no_voltage = ~(readings.voltage > 0).any(axis=1) | (known.head & known.total)
+    answer, traces = _by_records(known, no_voltage, settings), None
+    if (~no_voltage & ~known.head).any() and len(np.unique(known.meter[~no_voltage])) > 1:
+        rows = np.flatnonzero(~no_voltage)
+        heard, traces = by_voltage(
+            readings.take(rows) if no_voltage.any() else readings, known, rows, progress, settings
+        )
+        answer = answer.updated(rows, heard) if no_voltage.any() else heard
+        known = replace(known, verified=known.verified & ~np.isin(np.arange(len(no_voltage)), rows[traces.outdated]))
+    else:
+        no_voltage[:] = True
+
+    final, flows = by_energy(readings, answer, known, no_voltage, settings)
     if (ties := Ties.find(answer, known, traces, flows, settings)).groups:
-        pooled = voiceless & ~known.head & bool(flows)
+        pooled = no_voltage & ~known.head & bool(flows)
         if pooled.any():
             rows = np.flatnonzero(pooled)
-            together, flows = by_energy(readings, *ties.merged(answer, known), voiceless, settings)
+            together, flows = by_energy(readings, *ties.merged(answer, known), no_voltage, settings)
             final = replace(answer.updated(rows, together.take(rows)), moves=together.moves)
         final = ties.applied(final, known, pooled)
     posterior = final.confidence.posterior
-    supplies, voltage, rows = decide(final.supplies, posterior, known, settings), None, np.zeros(len(voiceless), int)
+    supplies, voltage, rows = decide(final.supplies, posterior, known, settings), None, np.zeros(len(no_voltage), int)
     if traces and has_both_systems(known):
         voltage, rows[traces.rows] = np.pad(traces.less_common(traces.busbar), ((1, 0), (0, 0))), 1 + traces.cluster
     return Inference(
@@ -145,20 +158,20 @@ def infer(readings: Readings, known: Known, progress: Progress = silent, setting
         between=Systems.find(known, supplies, settings, voltage, rows).between,
         three_phase=np.where(known.head, known.total, final.three_phase),
         ties=ties,
-        voiceless=voiceless,
+        no_voltage=no_voltage,
         traces=traces,
         flows=flows,
         settings=settings,
     )
 
 
-def _by_records(known: Known, voiceless: Bools, settings: Settings) -> Answer:
+def _by_records(known: Known, no_voltage: Bools, settings: Settings) -> Answer:
     """What is known of each channel before any reading. One with no record is on a transformer with no name."""
     nearby = min(max(known.transformers, 2), settings.nearby)
-    placed = (voiceless & ~known.head).any() and "place" not in settings.without
+    placed = (no_voltage & ~known.head).any() and "place" not in settings.without
     posterior = Posterior.of_records(
         known, distance_odds(known, known.transformer, nearby, settings) if placed else None, settings
     )
-    nameless = Supplies(np.full(len(voiceless), known.transformers), np.zeros(len(voiceless), int))
+    nameless = Supplies(np.full(len(no_voltage), known.transformers), np.zeros(len(no_voltage), int))
     posterior = posterior.or_else(nameless, TINY * (known.transformer == UNKNOWN))
-    return Answer(posterior.likeliest(), Confidence.plain(posterior, "records"), [], 1.0 * (known.total & voiceless))
+    return Answer(posterior.likeliest(), Confidence.plain(posterior, "records"), [], 1.0 * (known.total & no_voltage))

@@ -25,6 +25,7 @@ class Sites:
     """One if it has one phase, and zero if it has three."""
 
     def take(self, rows: Ints) -> "Sites":
+        """Those of some transformers, in that order."""
         return Sites(self.position[rows], self.kva[rows], self.single_phase[rows])
 
 
@@ -74,6 +75,7 @@ class Known:
 
     @property
     def recorded(self) -> Supplies:
+        """The supply that each channel's record names."""
         return Supplies(self.transformer, self.phase)
 
     def agrees_with(self, supplies: Supplies) -> Bools:

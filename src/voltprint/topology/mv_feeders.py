@@ -1,4 +1,8 @@
-"""One level up: each transformer's MV feeder, and the rows of ``transformers.csv``."""
+"""Each transformer's MV feeder, and the rows of ``transformers.csv``.
+
+Transformers on one feeder share its voltage, as customers on one transformer share theirs. So the same model is solved
+again, with each transformer as a channel and each feeder as a transformer.
+"""
 
 from dataclasses import replace
 
@@ -15,19 +19,24 @@ from voltprint.topology.inference import Inference, infer
 from voltprint.topology.known import Known
 from voltprint.topology.settings import SETTINGS
 
-# One level up: which MV feeder each transformer is on.
-#
-# Transformers on one feeder share its voltage, as customers on one transformer share theirs. So the
-# same model is solved
-# again, with each transformer as a channel and each feeder as a transformer.
-
 FEEDER_COLUMNS = ["mv_feeder", "status", "confidence", "mv_feeder_before", "changed_at", "evidence"]
 
 
 def find_feeders(
     readings: Readings, inference: Inference, names: Names, recorded: pd.Series, part: str
 ) -> pd.DataFrame:
-    """The ``COLUMNS`` by transformer, for those with a voltage; none if no feeder is `recorded` for any of them."""
+    """Find the MV feeder of each transformer that has a voltage.
+
+    Args:
+        readings: The usable channels, in volts.
+        inference: Their supplies.
+        names: The transformers' names.
+        recorded: Each transformer's feeder on record, by name.
+        part: Goes into generated names of feeders.
+
+    Returns:
+        The ``FEEDER_COLUMNS`` by transformer. There are no rows if no feeder is on record for any of them.
+    """
     transformer, stayed = inference.supplies.transformer, np.ones(len(readings.meter), bool)
     stayed[[move.row for move in inference.moves]] = False
     likely = inference.confidence.posterior.given(transformer).sum(axis=1) > 0.5

@@ -50,6 +50,7 @@ class Pairs:
 
     @cached_property
     def count(self) -> Floats:
+        """For each entry, its number of pairs with earlier clusters."""
         return self.total()
 
 
@@ -65,6 +66,7 @@ class Trials:
 
     @staticmethod
     def of(name: Ints, trial: Ints, cluster: Ints, phase: Ints) -> "Trials":
+        """From entries in any order."""
         order = np.argsort(trial * (cluster.max(initial=0) + 1) + cluster, kind="stable")
         return Trials(name, trial[order], cluster[order], phase[order])
 
@@ -109,10 +111,12 @@ class Trials:
 
     @cached_property
     def same_phase(self) -> Pairs:
+        """The pairs of clusters that are on one phase of one trial transformer."""
         return self._pairs[0]
 
     @cached_property
     def other_phase(self) -> Pairs:
+        """The pairs that are on two phases of one."""
         return self._pairs[1]
 
     @cached_property
@@ -144,6 +148,8 @@ class Term(Protocol):
 
 @dataclass(frozen=True)
 class Score:
+    """The log probability of a labelling, up to a constant: Σ over transformers and terms of the term's value."""
+
     terms: Mapping[str, Term]
 
     def __call__(self, trials: Trials) -> Floats:

@@ -77,6 +77,7 @@ class Blocks:
         return which[inside], cluster[inside]
 
     def has(self, block: Ints, cluster: Ints) -> Bools:
+        """Whether each of these blocks holds the cluster beside it."""
         return self.holds[self.way[block], cluster] == block
 
 
@@ -150,6 +151,7 @@ class Moves:
 
     @property
     def source(self) -> Ints:
+        """The transformer that each move takes its block from."""
         return self.blocks.source[self.block]
 
     @property
@@ -158,6 +160,7 @@ class Moves:
         return (self.blocks.share[self.block] == 1) & (self.target == self.source)
 
     def take(self, rows: Ints | Bools) -> "Moves":
+        """Some of the moves."""
         fields = ("block", "target", "order", "exchange", "stands_for")
         return replace(self, **{name: getattr(self, name)[rows] for name in fields})
 
@@ -213,7 +216,16 @@ class Moves:
 
 
 def climb(score: Score, supplies: Supplies, near: Neighbourhood) -> Iterator[Supplies]:
-    """The start, and then labellings with ever higher scores, until no move gains."""
+    """Yield the start, and then labellings with ever higher scores, until no move gains.
+
+    Each round scores the moves that touch a changed transformer, and takes the best that do not conflict. There are
+    finitely many labellings and the score only rises, so the search ends.
+
+    Args:
+        score: The objective.
+        supplies: Each cluster's label at the start.
+        near: Which moves are worth trying.
+    """
     yield supplies
     changed = None
     while True:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Settings:
+    """The constants, grouped by the step that uses them."""
+
     # Signals
     memory: float = 0.8
     """The share of the previous reading that is subtracted. Trial: it leaves a voltage close to white noise."""

@@ -53,9 +53,16 @@ class Signals:
 
 
 def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
-    """Whiten each channel: x(t) = v(t) - a v(t - 1), where v is the voltage over its own mean and a is ``memory``.
+    """Turn readings into the fluctuations that are compared between channels.
 
-    Each channel's mean daily shape and slow drift are then taken out, and busy moments are weighted down.
+        x(t) = w(t) · (v(t) - a · v(t - 1) - daily shape - drift)
+
+    Here v is a channel's voltage over its own mean, so that its meter's gain drops out, and a is ``memory``. The
+    weight w is lower at busy moments. Power goes through the same filter, and keeps its unit.
+
+    Args:
+        readings: Voltages in volts, and any power in kW and kvar. A gap is NaN.
+        settings: The method's constants.
     """
     seen = readings.voltage > 0
     volts = np.where(seen, readings.voltage, np.float32(0))

@@ -33,6 +33,8 @@ from voltprint.topology.signals import Signals
 
 @dataclass(frozen=True)
 class Model:
+    """The score as it was learnt from one set of labels, and the moves that are worth trying under it."""
+
     score: Score
     near: Neighbourhood
     silent: bool
@@ -89,6 +91,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Solution:
+    """The labels of channels that each stay where they are, with all that they were found from."""
+
     signals: Signals
     known: Known
     background: Background
@@ -110,9 +114,13 @@ def label_channels(
     progress: Progress = silent,
     start: tuple[Supplies, Background] | None = None,
 ) -> Solution:
-    """The labels show the background and what each kind of evidence is worth, and those in turn give better labels.
+    """Learn the model from the labels and search for better labels, in turn, until they settle.
 
     Args:
+        signals: The whitened voltages and powers.
+        known: What is on record.
+        settings: The method's constants.
+        progress: Called with the share of the passes that is done.
         start: The channels' supplies and the background from an earlier solution, in place of the records.
     """
     found, background = start or (None, _first_background(signals, known, settings))

@@ -76,6 +76,7 @@ class Systems:
 
 
 def has_both_systems(known: Known) -> bool:
+    """Whether some records name one phase and others a pair, leaving aside channels whose level shows what they are."""
     stated = known.pair[~known.line_to_line]
     return bool((stated == 0).any() and (stated == 1).any())
 

@@ -21,6 +21,8 @@ MV_MOVEMENTS = 16
 
 @dataclass(frozen=True)
 class Ties:
+    """Which transformers are tied to each other."""
+
     leader: Ints
     """For each named transformer, the lowest number among those that it is tied to, itself included."""
 
@@ -37,6 +39,7 @@ class Ties:
 
     @property
     def groups(self) -> list[Ints]:
+        """The numbers of the transformers in each tie."""
         return [np.flatnonzero(self.leader == first) for first in np.flatnonzero(np.bincount(self.leader) > 1)]
 
     def merged(self, answer: Answer, known: Known) -> tuple[Answer, Known]:

@@ -70,7 +70,17 @@ class Balance:
         total_only: Bools,
         settings: Settings,
     ) -> "Balance":
-        """From power with NaN for gaps. Sun and weather, which many homes share, are damped as background."""
+        """Whiten the power as voltages are whitened. Sun and weather, which many homes share, are damped as background.
+
+        Args:
+            times: The end of each interval.
+            load_kw: The customers' mean power, of shape (channels, times), with NaN for gaps.
+            between: Whether each channel draws between two phases.
+            meter: Each channel's meter, by number.
+            head_kw: The heads' mean power, of shape (heads, phases, times).
+            total_only: Whether each head gives only a total.
+            settings: The method's constants.
+        """
         power = np.r_[load_kw, head_kw.reshape(-1, len(times))]
         size = np.sort(np.abs(np.nan_to_num(power)), axis=1)[:, int(0.99 * (len(times) - 1))]
         power[np.abs(power) > ERROR_CODE * np.maximum(size, 1)[:, None]] = np.nan

@@ -28,6 +28,7 @@ class Heads:
 
     @staticmethod
     def learn(labelled: Labelled) -> "Heads | None":
+        """The term, or None if there is neither a head nor a field check."""
         known, cluster, settings = labelled.known, labelled.cluster, labelled.settings
         if not (known.head | known.verified).any():
             return None
@@ -62,6 +63,7 @@ class OneHead:
 
     @staticmethod
     def learn(labelled: Labelled) -> "OneHead":
+        """Count the heads in each cluster."""
         known = labelled.known
         heads = totals(labelled.cluster, known.head * known.share_of_meter)
         return OneHead(heads, 3 * log_odds(labelled.settings.wrong_check, labelled.nearby))

@@ -88,6 +88,7 @@ class Observed(Labelled):
 
     @cached_property
     def systems(self) -> Systems:
+        """Which transformers supply their customers between two phases, as far as these labels show."""
         return Systems.find(self.known, self.supplies.take(self.cluster), self.settings, self.busbar, self.cluster)
 
     @cached_property

@@ -71,10 +71,18 @@ class Link:
 
     @staticmethod
     def learn(expected: Floats, examples: Floats, strays: float, chance: Chance, labelled: Observed) -> "Link":
-        """The mixture that is `expected`, moved towards the correlations of pairs that are labelled so.
+        """Fit the mixture to the pairs that are labelled with this relation, by expectation-maximisation.
+
+            L(z) = Σₖ wₖ N(z; zₖ, 1 / n + (0.25 zₖ)²) / p(z | chance)
+
+        Here z is Fisher's z of a correlation over n readings, zₖ are the ``LEVELS``, and wₖ are the fitted weights.
 
         Args:
-            strays: How many of those `examples` are thought to be labelled wrongly.
+            expected: The prior's weight at each level. It is worth ``prior_examples`` examples.
+            examples: The correlations of the labelled pairs, from -1 to 1.
+            strays: How many of those are thought to be labelled wrongly.
+            chance: How clusters on different transformers correlate.
+            labelled: For the number of readings and the settings.
         """
         settings, kernel, counts = labelled.settings, _kernel(chance.readings), _histogram(fisher(examples))
         weights, wrong = _normal(expected), min(strays / max(len(examples), 1), 0.9)
@@ -90,6 +98,7 @@ class Link:
 
     @staticmethod
     def worthless() -> "Link":
+        """A likelihood ratio of one for every correlation."""
         return Link(np.ones((len(SHARES), 2 * STEPS + 1), np.float32))
 
     def rising(self) -> "Link":

@@ -25,6 +25,7 @@ class Meters:
 
     @staticmethod
     def learn(labelled: Labelled) -> "Meters | None":
+        """The term, or None if every meter has one channel."""
         cluster, settings = labelled.cluster, labelled.settings
         if (labelled.known.share_of_meter == 1).all():
             return None

@@ -30,6 +30,7 @@ class Outages:
 
     @staticmethod
     def learn(labelled: Observed) -> "Outages | None":
+        """The term, or None if no outage hit some meters and spared others."""
         known, cluster, state = labelled.known, labelled.cluster, labelled.signals.outages
         if not state.size:
             return None

@@ -72,6 +72,7 @@ class Place:
 
     @staticmethod
     def learn(labelled: Labelled) -> "Place | None":
+        """The term, or None if the positions are missing or explain the labels no better than chance."""
         known, cluster = labelled.known, labelled.cluster
         odds = distance_odds(known, labelled.supplies.transformer[cluster], labelled.nearby, labelled.settings)
         if odds is None:

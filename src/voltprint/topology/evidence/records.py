@@ -24,6 +24,7 @@ class Votes:
 
     @staticmethod
     def of(cluster: Ints, known: Known, voting: Bools) -> "Votes":
+        """Count the records of the channels that are `voting`, given each channel's `cluster`."""
         rows = np.flatnonzero(voting & (known.transformer != UNKNOWN))
         pair = numbered(cluster[rows], known.transformer[rows])
         first = rows[firsts(pair)]

@@ -38,6 +38,7 @@ class Transformers:
 
     @staticmethod
     def learn(labelled: Labelled) -> "Transformers":
+        """Take K, M and ρ from the present labels."""
         known, cluster, settings, count = labelled.known, labelled.cluster, labelled.settings, labelled.transformers
         opening = np.log(labelled.nearby * count / max(len(labelled.supplies) - count, 0.05 * count))
         # A name that only wrong records bear is rare, and so is a transformer of which nothing is on record.

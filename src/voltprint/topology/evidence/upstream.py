@@ -29,6 +29,7 @@ class Upstream:
 
     @staticmethod
     def learn(labelled: Observed) -> "Upstream":
+        """Measure d for every two clusters, and S₁ and S₀ from the present labels."""
         busbar, settings = labelled.clusters.busbar, labelled.settings
         place = busbar @ labelled.background.movements
         local = np.maximum(np.einsum("ct,ct->c", busbar, busbar) - np.sum(place**2, axis=1), TINY)

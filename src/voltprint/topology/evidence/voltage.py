@@ -29,6 +29,12 @@ class Voltage:
 
     @staticmethod
     def learn(labelled: Observed, weight: float) -> "Voltage":
+        """Learn from the grid what a correlation is worth, on one phase and across two.
+
+        Args:
+            labelled: The clusters, their labels so far, and their voltages.
+            weight: The share of a link's evidence that this term carries, from 0 to 1.
+        """
         clusters = labelled.clusters
         hardly_any_alike = len(clusters) > 0.75 * len(clusters.of)
         same = SamePhase.learn(Correlations.of(clusters.local, clusters.seen), labelled, suspect=hardly_any_alike)
@@ -55,16 +61,6 @@ class Voltage:
         return trials.total(self.weight * same + other)
 
 
-# Channels that read between two phases, among others that read to neutral.
-#
-# A load on phase p, behind an impedance of angle θ, moves the pair that lacks phase k by an amount that goes as
-#
-#     1/2 - cos(120° (p - k) - θ)
-#
-# So on a resistive cable AB follows A and B alike, and nearer to the transformer it follows one of
-# them more. The sign of
-# θ is the other one if B leads A.
-
 ANGLES = np.radians([0, 20, 40, 58])
 """The values of θ, which are taken to be equally likely."""
 _TURN = 2 * np.pi / 3 * (np.arange(3) - np.arange(3)[:, None])
@@ -74,11 +70,18 @@ PATTERNS = -np.cos(_TURN[:, None] - np.array([1, -1])[:, None, None, None] * -AN
 
 @dataclass(frozen=True)
 class LineToLine:
-    """Σ over such clusters of the evidence of their links with the clusters to neutral on their transformer.
+    """The evidence of channels that read between two phases, among others that read to neutral.
 
-    The strongest link, of either sign, speaks for the transformer. It counts half, as links between such clusters say
-    the same. The pattern of the links over the three phases speaks for the pair. The n clusters of one transformer
-    repeat each other's pattern, so they count as √n, and they have one phase sequence.
+    A load on phase p, behind an impedance of angle θ, moves the pair that lacks phase k in proportion to
+
+        1/2 - cos(120° (p - k) - θ)
+
+    On a resistive cable AB therefore follows A and B alike, and nearer to the transformer it follows one of them more.
+    The sign of θ is reversed if B leads A.
+
+    The strongest link with a cluster to neutral, of either sign, speaks for the transformer. It counts half, because
+    links between such clusters say the same. The pattern of the links over the three phases speaks for the pair. The n
+    clusters of one transformer repeat each other's pattern, so they count as √n.
     """
 
     same: SamePhase
