@@ -1,4 +1,4 @@
-"""The command line. Commands import the library only when they run, so that help appears at once."""
+"""The command line."""
 
 from voltprint.cli.app import main
 

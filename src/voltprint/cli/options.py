@@ -1,28 +1,27 @@
-"""What the commands share: the options for readings and large runs, and the display of progress."""
+"""The arguments and options that several commands share."""
 
-import shutil
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from time import monotonic
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypedDict
 
 import typer
 
-from voltprint.model.notes import InputError
-from voltprint.model.options import DateOrder, Progress
+from voltprint.model.notes import ErrorCode, InputError
+from voltprint.model.options import DateOrder
 
-if TYPE_CHECKING:
-    from voltprint.api.identify import Identification
-
-
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
+Readings = Annotated[
+    list[Path], typer.Argument(help="Files or folders of readings: CSV, Excel or Parquet, long or wide.")
+]
 Records = Annotated[Path | None, typer.Option(metavar="FILE", help="The records: meter, role, transformer, phase.")]
 TransformerRecords = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Each transformer's MV feeder, kVA, phases and coordinates.")
 ]
-Readings = Annotated[
-    list[Path], typer.Argument(help="Files or folders of readings: CSV, Excel or Parquet, long or wide.")
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same input and output folders."),
 ]
 Timezone = Annotated[
     str | None, typer.Option("--timezone", metavar="ZONE", help="The zone of local timestamps, as Europe/Madrid.")
@@ -36,86 +35,49 @@ Columns = Annotated[
 Order = Annotated[DateOrder | None, typer.Option("--date-order", help="Day or month first in all the files.")]
 
 
-def keywords(
-    timezone: str | None, start: str | None, end: str | None, columns: list[str] | None, date_order: DateOrder | None
-) -> dict[str, Any]:
-    """The options as the Python functions take them."""
+class ReadingKeywords(TypedDict):
+    """The options on how files are read, as the Python functions take them."""
+
+    timezone: str | None
+    start: str | None
+    end: str | None
+    columns: dict[str, str]
+    date_order: DateOrder | None
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options on how files are read, in the place of its parameter ``reading``.
+
+    Typer makes an option of each parameter in a signature, so this rewrites the signature. The command receives the
+    options together, as ``ReadingKeywords``.
+    """
+    shared = inspect.signature(_reading_keywords).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        reading = _reading_keywords(**{name: given.pop(name) for name in shared})
+        command(reading=reading, **given)
+
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        parameters += shared.values() if parameter.name == "reading" else [parameter]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _reading_keywords(
+    *,
+    timezone: Timezone = None,
+    start: Start = None,
+    end: End = None,
+    columns: Columns = None,
+    date_order: Order = None,
+) -> ReadingKeywords:
     names: dict[str, str] = {}
     for given in columns or []:
         title, _, name = (part.strip() for part in given.rpartition("="))
         if not (title and name):
-            raise InputError(f"--column needs TITLE=NAME, as in U_eff=voltage; got {given!r}")
+            raise InputError(f"--column needs TITLE=NAME, as in U_eff=voltage; got {given!r}", ErrorCode.BAD_OPTION)
         if names.setdefault(title, name) != name:
-            raise InputError(f"--column gives {title!r} two names, {names[title]!r} and {name!r}")
+            raise InputError(f"--column gives {title!r} two names, {names[title]!r} and {name!r}", ErrorCode.BAD_OPTION)
     return {"timezone": timezone, "start": start, "end": end, "columns": names, "date_order": date_order}
-
-
-SECONDS_BETWEEN_LINES = 5
-
-
-@contextmanager
-def showing_progress() -> Iterator[Progress]:
-    """A bar that vanishes at the end on a terminal, and a line now and then in a log."""
-    if not sys.stderr.isatty():
-        yield _lines()
-        return
-
-    from rich import console, progress
-
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn()
-    describe = _describer()
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting", total=1)
-        # A task that reaches its total stops its clock, and another step may follow.
-        yield lambda step, done: bar.update(task, description=describe(step, done), completed=min(done, 0.999))
-
-
-def _lines() -> Progress:
-    last, describe = monotonic(), _describer()
-
-    def show(step: str, done: float) -> None:
-        nonlocal last
-        text = describe(step, done)
-        if monotonic() - last >= SECONDS_BETWEEN_LINES:
-            last = monotonic()
-            typer.echo(text, err=True)
-
-    return show
-
-
-def _describer() -> Callable[[str, float], str]:
-    """Gives a step's name and share done and, once its pace is known, the time that it has left."""
-    started = monotonic()
-
-    def describe(step: str, done: float) -> str:
-        nonlocal started
-        started = started if done else monotonic()
-        left = (monotonic() - started) * (1 - done) / done if done > 0.02 else 0
-        remaining = f", about {left / 60:.0f} min left" if left > 90 else f", about {left:.0f} s left" * (left >= 2)
-        return f"{step}: {done:.0%}{remaining}"
-
-    return describe
-
-
-Result = TypeVar("Result", bound="Identification")
-Scheduler = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same input and output folders."),
-]
-WORK = ".voltprint-work"
-
-
-def run_and_save(command: Callable[..., Result], out: Path, summarise: Callable[[Result, Path], None]) -> None:
-    """Finished parts stay in the output folder until all have succeeded, so that running again resumes."""
-    with showing_progress() as progress:
-        result = command(work=out / WORK, progress=progress)
-        progress("Writing", 0)
-        result.save(out)
-    summarise(result, out)
-    if failed := result.run["parts"]["failed"]:
-        typer.echo(
-            f"Error: {failed} of {result.run['parts']['count']} parts failed; run again to retry only those.", err=True
-        )
-        raise typer.Exit(1)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(out / WORK)
