@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from voltprint.impedance.mv_calibration import calibrate_feeder
 from voltprint.impedance.mv_model import predict
+from voltprint.preprocess.cleaning import clean_measurements
 from voltprint.simulate import MV_DEMO, FeederSpec, simulate_feeder
 
 SMALL = FeederSpec(transformers=6, days=8, future_days=2)
@@ -19,6 +20,7 @@ SMALL = FeederSpec(transformers=6, days=8, future_days=2)
 @cache
 def solved(spec=SMALL, seed=0):
     case = simulate_feeder(spec, seed)
+    case = replace(case, measurements=clean_measurements(case.feeder, case.measurements))
     return case, calibrate_feeder(case.feeder, case.measurements, case.holidays)
 
 

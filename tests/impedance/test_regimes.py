@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voltprint.impedance.loads import cleaned
+from voltprint.impedance.mv_calibration import calibrate_feeder
 from voltprint.impedance.mv_model import Conditions, Model, Taps
-from voltprint.impedance.regime_test import find_clusters, find_regimes
-from voltprint.impedance.regimes import workdays
+from voltprint.impedance.regime_test import find_regimes
+from voltprint.impedance.regimes import peak_hours, workdays
+from voltprint.preprocess.cleaning import clean_measurements
 from voltprint.simulate import FeederSpec, simulate_feeder
 
 
@@ -19,8 +20,9 @@ def case():
 
 def readings(case, rise, seed=0):
     """The books' voltages with R higher by `rise` in peak hours, and errors that last; and which times are peak."""
-    feeder, measurements = case.feeder, cleaned(case.feeder, case.measurements)
-    peak, random = find_clusters(measurements, ()).peaks[measurements.times.hour], np.random.default_rng(seed)
+    feeder, measurements = case.feeder, clean_measurements(case.feeder, case.measurements)
+    peak = peak_hours(measurements.times, np.nansum(measurements.power_va[0, 1:], axis=0))[measurements.times.hour]
+    random = np.random.default_rng(seed)
     source_v = 10_300 + 30 * random.normal(size=len(peak))
     voltage = Conditions(feeder, measurements).read(
         Model.booked(feeder), Taps(feeder.tap_percent), source_v, warmer=rise * peak
@@ -53,6 +55,12 @@ def test_clusters_with_different_resistance_are_kept_apart(found):
     assert table["samples"].sum() == len(peak)
     assert table["clusters"].sum() == len(regimes.centres)
     assert table["mean_p_kw"].idxmax() == table["peak_share"].idxmax()
+
+
+def test_the_default_method_takes_regimes_that_predict_better(case, found):
+    fitted = calibrate_feeder(case.feeder, found[1])
+    assert fitted.diagnostics["resistance_follows"] == "regimes"
+    assert fitted.regimes.project(found[1], ()).shape[1] == 2
 
 
 def test_a_source_meter_is_not_needed(case, found):

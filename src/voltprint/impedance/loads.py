@@ -1,16 +1,22 @@
 """What each transformer carries, including when its meter is silent, and how that heats the conductors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d
 
 from voltprint.model.network import Feeder, Measurements
-from voltprint.numerics.arrays import Bools, Floats, median
+from voltprint.numerics.arrays import Bools, Floats
+from voltprint.numerics.common_mode import leading_eigenvectors
+from voltprint.preprocess import values
 
 PATTERNS = 4
 """How many of the metered loads' main patterns an unmetered load may follow."""
+DRIVERS = ("load", "recent load", "winter", "spring", "night", "morning")
+"""What a conductor's temperature, and so its resistance, is taken to follow."""
+LAG_HOURS = 3.0
+"""The thermal time constant of a distribution transformer's oil."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,17 @@ class Loads:
 
 
 def loads(feeder: Feeder, measurements: Measurements) -> Loads:
+    """Each transformer's load at each time, from the best source that there is.
+
+    That is its head meter, or else its primary meter less the booked losses. Failing both, it is the other
+    transformers' load for each kVA of rating, plus its own departure from that, interpolated across the gap. The
+    source's surplus is shared among such guesses by their variance, which grows with the square of the rating and the
+    distance from a reading.
+
+    Args:
+        feeder: The network, for its ratings and booked impedances.
+        measurements: Cleaned readings, in watts and vars.
+    """
     rating = 1e3 * feeder.kva[:, None]
     head, primary = measurements.power_va[:, feeder.heads], measurements.power_va[:, feeder.primaries]
     r, x, g, b = feeder.booked[:, feeder.lines :, None]
@@ -58,13 +75,17 @@ def loads(feeder: Feeder, measurements: Measurements) -> Loads:
 
 
 def patterns(feeder: Feeder, load: Loads) -> Floats:
-    """Weights over the transformers, (2, PATTERNS, transformers), that give the main patterns of the metered loads."""
+    """The main patterns of the metered loads: the leading principal components of their load for each kVA.
+
+    Returns:
+        Weights over the transformers, for watts and for vars: (2, ``PATTERNS``, transformers).
+    """
     weights = np.zeros((2, PATTERNS, len(feeder.kva)))
     for kind in range(2):
         rows = np.flatnonzero(load.measured[kind].mean(axis=1) > 0.5)
         if len(rows):
             per_unit = load.guess[kind, rows] / (1e3 * feeder.kva[rows, None])
-            vectors = np.linalg.eigh(per_unit @ per_unit.T)[1][:, ::-1][:, :PATTERNS].T
+            vectors = leading_eigenvectors(per_unit @ per_unit.T, PATTERNS, exact=True)[1][:, :PATTERNS].T
             weights[kind][: len(vectors), rows] = vectors / np.sqrt(len(rows))
     return weights
 
@@ -77,24 +98,19 @@ def shapes(feeder: Feeder, load: Loads, weights: Floats) -> Floats:
     return np.concatenate([weights @ (load.guess / rating[:, None]), np.stack([level, load.surplus / unmetered], 1)], 1)
 
 
-def bridged(series: Floats) -> tuple[Floats, Floats]:
-    """The series with its gaps interpolated, and each point's distance in steps from a reading."""
-    steps, known = np.arange(len(series)), np.flatnonzero(~np.isnan(series))
-    if not len(known):
-        return np.zeros(len(series)), np.full(len(series), np.inf)
-    nearest = known[np.round(np.interp(steps, known, np.arange(len(known)))).astype(int)]
-    return np.interp(steps, known, series[known]), np.abs(steps - nearest)
-
-
-DRIVERS = ("load", "recent load", "winter", "spring", "night", "morning")
-LAG_HOURS = 3.0
-"""The thermal time constant of a distribution transformer's oil."""
-
-
 def drivers(feeder: Feeder, times: pd.DatetimeIndex, load: Floats) -> tuple[Floats, Floats]:
-    """Squared loading now and of late, (2, branches, times); and the waves of the year and the day, (4, times).
+    """The series that each branch's temperature is taken to follow, as listed in ``DRIVERS``.
 
-    A branch's loading is the power that it carries over the ratings of the transformers that it feeds.
+    Heat goes with the square of the loading k = |S| / rating, where the rating is that of all the transformers that the
+    branch feeds. Oil follows it with a lag, dθ/dt = (k² - θ) / ``LAG_HOURS``. The air follows the year and the day.
+
+    Args:
+        feeder: The network.
+        times: In local time.
+        load: Each transformer's watts and vars, of shape (2, transformers, times).
+
+    Returns:
+        k² and θ, of shape (2, branches, times); and the cosine and sine of the year and of the day, (4, times).
     """
     feeds = feeder.path[feeder.lines :].T
     loading = ((feeds @ load) ** 2).sum(axis=0) / np.maximum(1e3 * feeds @ feeder.kva, 1)[:, None] ** 2
@@ -103,6 +119,15 @@ def drivers(feeder: Feeder, times: pd.DatetimeIndex, load: Floats) -> tuple[Floa
     year = (2 * np.pi * np.asarray(times.day_of_year) + day) / 365.25
     waves = np.stack([np.cos(year), np.sin(year), np.cos(day), np.sin(day)])
     return np.stack([loading, _lagged(loading, hours)]), waves
+
+
+def bridged(series: Floats) -> tuple[Floats, Floats]:
+    """The series with its gaps interpolated, and each point's distance in steps from a reading."""
+    steps, known = np.arange(len(series)), np.flatnonzero(~np.isnan(series))
+    if not len(known):
+        return np.zeros(len(series)), np.full(len(series), np.inf)
+    nearest = known[np.round(np.interp(steps, known, np.arange(len(known)))).astype(int)]
+    return np.interp(steps, known, series[known]), np.abs(steps - nearest)
 
 
 def _lagged(series: Floats, hours: Floats) -> Floats:
@@ -115,38 +140,9 @@ def _lagged(series: Floats, hours: Floats) -> Floats:
     return lagged.T
 
 
-PLAUSIBLE = 0.25
-"""How far from its nominal value a voltage can be."""
-OVERLOAD = 10
-"""How many times its booked rating a transformer could be seen to carry, allowing that the books may be wrong."""
-
-
 def cleaned(feeder: Feeder, measurements: Measurements) -> Measurements:
-    """Without impossible voltages and powers, and without the zeros of a meter that did not answer."""
-    nominal, rating = feeder.meter_nominal_v[:, None], 1e3 * feeder.meter_kva[:, None]
-    voltage, power = measurements.voltage_v, measurements.power_va
-    silent = (voltage == 0) & (np.nan_to_num(power) == 0).all(axis=0)
-    return replace(
-        measurements,
-        voltage_v=np.where(np.abs(voltage / nominal - 1) < PLAUSIBLE, voltage, np.nan),
-        power_va=np.where(silent | (np.abs(power) > OVERLOAD * rating), np.nan, power),
-    )
+    return measurements
 
 
 def spikes(series: Floats, least: float = 0.0) -> Bools:
-    """Readings that stand far from those around them, and by more than `least` of their value."""
-    found = np.zeros(series.shape, bool)
-    for row in np.ndindex(series.shape[:-1]):
-        known = np.flatnonzero(~np.isnan(series[row]))
-        if len(known) >= 5:
-            values = series[row][known]
-            jump = np.abs(values - median_filter(values, 5, mode="mirror"))
-            found[row][known] = jump > np.maximum(
-                8 * np.mean(np.sort(jump)[: -len(jump) // 50]), least * np.abs(values)
-            )
-    return found
-
-
-def spread(values: Floats) -> Floats:
-    """Each row's standard deviation, unmoved by outliers and gaps; NaN for an empty row."""
-    return 1.4826 * median(np.abs(values - median(values, -1)[..., None]), -1)
+    return values.spikes(series, least * np.abs(series))

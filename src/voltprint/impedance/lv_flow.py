@@ -1,4 +1,8 @@
-"""The power flow below one transformer, and the loads and source voltages that go into it."""
+"""The power flow below one transformer, and the loads and source voltages that go into it.
+
+A connection is the pair of conductors that a channel is across: a phase and neutral, or two phases. They are numbered
+as the rows of ``ACROSS``.
+"""
 
 from dataclasses import dataclass
 
@@ -7,32 +11,56 @@ import numpy as np
 from voltprint.impedance.loads import bridged
 from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, Area, Circuit, Phasors, phasors
 from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero, median, unit
+from voltprint.numerics.common_mode import common_mode, leading_eigenvectors
+
+CLOSURE = 2 - 3 * np.eye(3)
+"""Where three phasors add up to zero, this takes their squared lengths to those of their differences."""
 
 
 @dataclass(frozen=True)
 class Flow:
+    """The currents in amperes and the voltages in volts below one transformer, as phasors."""
+
     current: Phasors
     """In each phase of each segment: (3, segments, times)."""
     voltage: Phasors
     """Across each channel: (channels, times)."""
 
 
-def directions(phasors: Phasors) -> Phasors:
-    """The connections' voltages at the transformer, of length one."""
-    return phasors / np.abs(phasors)
+@dataclass(frozen=True)
+class Demand:
+    """The loads and source voltages of one transformer, ready for a power flow."""
 
-
-def coupling(neutral_share: float) -> Floats:
-    """The drop across each connection for an ampere through each, in a segment whose loop has one ohm."""
-    return (1 - neutral_share) * ACROSS @ ACROSS.T + neutral_share * np.outer(~PAIRED, ~PAIRED)
+    power_va: Floats
+    """(2, channels, times), with gaps interpolated, and zero where a meter reports none."""
+    source_v: Floats
+    """(connections, times): the head's voltage, or else the highest that the customers suggest."""
+    headed: Bools
+    """Which connections have a head's voltage."""
+    unread: Bools
+    """(connections, times): the gaps in that voltage."""
+    following: Bools
+    """Which have one that only follows from the others'. Their channels tell of their own segments, and no more."""
+    usable: Bools
+    """The times at which nearly all the load is known."""
+    reactive: bool
 
 
 def lv_power_flow(
     circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats, sweeps: int = 3, read: Ints | None = None
 ) -> Flow:
-    """Sweep currents up and voltages down. `source_v` is (connections, times) and `power_va` is (2, channels, times).
+    """Solve an unbalanced radial network by backward and forward sweeps: currents up, then voltages down.
 
-    Each channel's power is `drawn` through a connection, and its voltage is given across that or the one in `read`.
+    Each load draws I = conj(S / V). In a segment, phase k falls against the neutral by Zₚ Iₖ + Zₙ (I₁ + I₂ + I₃), where
+    the phase's impedance Zₚ and the neutral's Zₙ add up to the loop's.
+
+    Args:
+        circuit: The tree and its impedances in ohms.
+        drawn: The connection through which each channel draws its power.
+        source_v: The volts across each connection at the transformer, of shape (connections, times).
+        power_va: The watts and vars of each channel, of shape (2, channels, times).
+        sweeps: How many sweeps to make.
+        read: The connection across which each channel's voltage is wanted, if that is not `drawn`.
     """
     source = (directions(circuit.phasors)[: len(source_v), None] * source_v).astype(np.complex64)
     power = (power_va[0] + 1j * power_va[1]).astype(np.complex64)
@@ -52,15 +80,12 @@ def lv_power_flow(
     return Flow(current, voltage)
 
 
-def _times(real: Floats, phasors: Phasors) -> Phasors:
-    """A real matrix times a complex one, without making the first complex."""
-    return (real @ np.ascontiguousarray(phasors).view(np.float32)).view(np.complex64)
-
-
 def felt(circuit: Circuit, flow: Flow, connection: int) -> tuple[Floats, Floats]:
-    """The drop across a connection for one ohm of R and of X in each segment's loop.
+    """The voltage drop across a connection for one ohm of R, and for one of X, in each segment's loop.
 
-    It is the first of these, which its own phases' currents make, plus the neutral's share of the second.
+    Returns:
+        Two arrays of shape (2, segments, times), in volts per ohm. The drop is the first, which the connection's own
+        current causes, plus the neutral's share of the loop times the second.
     """
     back = directions(circuit.phasors)[connection].conj()
     own = back * sum(sign * current for sign, current in zip(ACROSS[connection], flow.current, strict=True) if sign)
@@ -69,14 +94,40 @@ def felt(circuit: Circuit, flow: Flow, connection: int) -> tuple[Floats, Floats]
 
 
 def losses_w(circuit: Circuit, flow: Flow) -> Floats:
-    """In all phases and the neutral, at each time."""
+    """The watts lost in the cables at each time: Σ Rₚ (|I₁|² + |I₂|² + |I₃|²) + Rₙ |I₁ + I₂ + I₃|²."""
     share = circuit.neutral_share[0]
     squared = (1 - share) * np.sum(np.abs(flow.current) ** 2, axis=0) + share * np.abs(flow.current.sum(axis=0)) ** 2
     return circuit.loop_ohm[0] @ squared
 
 
-CLOSURE = 2 - 3 * np.eye(3)
-"""Where three phasors add up to zero, this takes their squared lengths to those of their differences."""
+def coupling(neutral_share: float) -> Floats:
+    """The drop across each connection for an ampere through each, in a segment whose loop has one ohm."""
+    return (1 - neutral_share) * ACROSS @ ACROSS.T + neutral_share * np.outer(~PAIRED, ~PAIRED)
+
+
+def directions(phasors: Phasors) -> Phasors:
+    """The connections' voltages at the transformer, of length one."""
+    return phasors / np.abs(phasors)
+
+
+def demand(area: Area) -> Demand:
+    """Fill the gaps in an area's loads and source voltages, and find the times that are complete enough to fit."""
+    known = ~np.isnan(area.power_va)
+    power = np.nan_to_num(area.power_va)
+    for row in map(tuple, np.argwhere(known.any(axis=2) & ~known.all(axis=2))):
+        power[row] = bridged(area.power_va[row])[0]
+    # A gap leaves a meter's load uncertain by about its usual step from one reading to the next.
+    doubt = np.mean(np.diff(power[0]) ** 2, axis=1)
+    usable = (doubt @ ~known[0] <= 0.05 * doubt.sum()) & ~np.isnan(area.voltage_v).all(axis=0)
+    if usable.mean() < 0.5:
+        usable = ~np.isnan(area.voltage_v).all(axis=0)
+    reactive = bool(known[1].any(axis=1).mean() > 0.5)
+    return Demand(power, first_source(area), headed(area), unread(area), following(area), usable, reactive)
+
+
+def _times(real: Floats, phasors: Phasors) -> Phasors:
+    """A real matrix times a complex one, without making the first complex."""
+    return (real @ np.ascontiguousarray(phasors).view(np.float32)).view(np.complex64)
 
 
 def headed(area: Area) -> Bools:
@@ -108,7 +159,7 @@ def following(area: Area) -> Bools:
 def first_source(area: Area) -> Floats:
     """The head's voltage, or else the highest that the customers suggest: (connections, times). NaN with neither."""
     size, level = np.abs(phasors(1, area.split_phase)), median(area.voltage_v, 1)
-    shape = 1 + np.nan_to_num(median(area.voltage_v / level[:, None] - 1, 0))
+    shape = 1 + np.nan_to_num(common_mode(area.voltage_v / level[:, None] - 1))
     source = np.outer(size * np.fmax.reduce(level / size[area.phase]), shape)
     for connection in np.flatnonzero(_read(area)):
         source[connection] = shape * bridged(area.head_v[connection] / shape)[0]
@@ -132,7 +183,11 @@ def completed(area: Area, source_v: Floats) -> Floats:
 
 
 def angles_deg(source_v: Floats) -> Floats:
-    """How far each phase lies from A in the order of rotation, given the voltage across each connection at one time."""
+    """Each phase's angle from A in the order of rotation, in degrees, by the law of cosines.
+
+    Args:
+        source_v: The volts across each of the six connections at one time.
+    """
     first, second = np.roll(source_v[~PAIRED], -1), np.roll(source_v[~PAIRED], -2)
     gap = np.arccos(np.clip((first**2 + second**2 - source_v[PAIRED] ** 2) / (2 * first * second), -1, 1))
     _, c_to_a, a_to_b = 360 * gap / gap.sum()
@@ -141,37 +196,6 @@ def angles_deg(source_v: Floats) -> Floats:
 
 def _read(area: Area) -> Bools:
     return np.mean(~np.isnan(area.head_v), axis=1) > 0.5
-
-
-@dataclass(frozen=True)
-class Demand:
-    power_va: Floats
-    """(2, channels, times), with gaps interpolated, and zero where a meter reports none."""
-    source_v: Floats
-    """(connections, times): the head's voltage, or else the highest that the customers suggest."""
-    headed: Bools
-    """Which connections have a head's voltage."""
-    unread: Bools
-    """(connections, times): the gaps in that voltage."""
-    following: Bools
-    """Which have one that only follows from the others'. Their channels tell of their own segments, and no more."""
-    usable: Bools
-    """The times at which nearly all the load is known."""
-    reactive: bool
-
-
-def demand(area: Area) -> Demand:
-    known = ~np.isnan(area.power_va)
-    power = np.nan_to_num(area.power_va)
-    for row in map(tuple, np.argwhere(known.any(axis=2) & ~known.all(axis=2))):
-        power[row] = bridged(area.power_va[row])[0]
-    # A gap leaves a meter's load uncertain by about its usual step from one reading to the next.
-    doubt = np.mean(np.diff(power[0]) ** 2, axis=1)
-    usable = (doubt @ ~known[0] <= 0.05 * doubt.sum()) & ~np.isnan(area.voltage_v).all(axis=0)
-    if usable.mean() < 0.5:
-        usable = ~np.isnan(area.voltage_v).all(axis=0)
-    reactive = bool(known[1].any(axis=1).mean() > 0.5)
-    return Demand(power, first_source(area), headed(area), unread(area), following(area), usable, reactive)
 
 
 def by_phase(drawn: Ints, power_va: Floats, phasors: Phasors) -> Floats:
@@ -190,15 +214,20 @@ def surplus_va(area: Area, load: Demand, phasors: Phasors) -> Floats:
 
 
 def legs(voltage_v: Floats, on_leg: Bools) -> Ints:
-    """Each channel's connection. The neutral's shift lifts one leg as it lowers the other, which sets them apart.
+    """Each channel's connection on a split-phase supply.
 
-    The first 120 V channel is said to be on the first leg.
+    A shift of the neutral lifts one leg as it lowers the other. So the first principal component of the 120 V channels'
+    steps, less what the whole winding does, has one sign on each leg. The first such channel is put on the first leg.
+
+    Args:
+        voltage_v: Each channel's volts, of shape (channels, times).
+        on_leg: Which channels read 120 V.
     """
     connection = np.full(len(on_leg), BETWEEN_LEGS)
     if on_leg.any():
         change = np.diff(voltage_v * (1 + on_leg[:, None]))
         shared = mean_or_zero(change if on_leg.all() else change[~on_leg], 0)
         shift = unit(np.nan_to_num(change[on_leg] - shared))
-        side = np.linalg.eigh(shift @ shift.T)[1][:, -1] > 0
+        side = leading_eigenvectors(shift @ shift.T, 1, exact=True)[1][:, 0] > 0
         connection[on_leg] = np.where(side == side[0], *LEGS)
     return connection

@@ -1,4 +1,4 @@
-"""The default calibration from end to end: the fit and its intervals."""
+"""The default calibration of an MV feeder, from cleaned measurements to estimates with their intervals."""
 
 from collections.abc import Collection, Sequence
 from copy import copy
@@ -8,48 +8,25 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from voltprint.impedance.loads import cleaned
-from voltprint.impedance.mv_fit import TOLERANCE, Fit, Likelihood
-from voltprint.impedance.mv_likelihood import REGIME, THERMAL, Unknowns, Warming
+from voltprint.impedance.mv_fit import Fit
 from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Model, Taps, with_weather
-from voltprint.impedance.regime_test import find_regimes
+from voltprint.impedance.mv_prior import REGIME, THERMAL, TOLERANCE, Unknowns, Warming
+from voltprint.impedance.regime_test import calendar_regimes, find_regimes
 from voltprint.impedance.regimes import Regimes
 from voltprint.model.network import Feeder, Measurements
 from voltprint.model.options import Progress, silent
 from voltprint.numerics.arrays import Floats, on_one_thread
+from voltprint.numerics.gauss_newton import Likelihood
 
 LITTLE = 0.25
-"""Readings that say less of a value than this share of what the books say, and move it by less than this share
-of its tolerance, leave it as booked."""
+"""A value stays as booked if the readings have under this share of the books' precision, and also move it by under
+this share of its tolerance."""
 UNMODELLED = np.array([0.01, 0.005, 0.01, 0.005])
 """Relative error in R, X, G and B that no amount of data removes, as the thermal model is only approximate."""
 UNMODELLED_BY_REGIMES = np.array([0.03, 0.01, 0.01, 0.005])
 """Regimes miss the heating within each of them."""
 Z90 = 1.645
-
-
-def estimates(fit: Fit, warmth: Floats, regimes: bool) -> Estimates:
-    """`warmth` is each branch's R over the model's, averaged over the record by its losses."""
-    posterior, table, booked = fit.posterior, fit.unknowns.table, fit.given.feeder.booked
-    kept = (posterior.informed < LITTLE) & (posterior.moved < LITTLE)
-
-    informed = table(~kept) > 0
-    scale = booked.copy()
-    scale[0] *= np.where(informed[0], warmth, 1)
-    value = np.where(informed, table(fit.values), 1) * scale
-    quantiles = [table(posterior.quantile(share)) * scale for share in (0.05, 0.5, 0.95)]
-    low, high = widened(quantiles, UNMODELLED_BY_REGIMES if regimes else UNMODELLED)
-    far_off = table(posterior.beyond(np.maximum(0.3, 2.2 * TOLERANCE)))
-    return Estimates(value, np.minimum(low, value), np.maximum(high, value), informed, far_off)
-
-
-def widened(quantiles: Sequence[Floats], unmodelled: Floats) -> tuple[Floats, Floats]:
-    """From the 5%, 50% and 95% points, the 90% interval with a further relative error in each of ``PARAMETERS``."""
-    low, middle, high = quantiles
-    extra = Z90 * unmodelled[:, None] * middle
-    return middle - np.hypot(middle - low, extra), middle + np.hypot(high - middle, extra)
-
-
+"""Half the width of a normal distribution's 90% interval, in standard deviations."""
 HELD_BACK = 0.2
 """The last part of the record, on which regimes and the thermal term are compared."""
 SHORTEST = pd.Timedelta(days=5)
@@ -67,33 +44,81 @@ def calibrate_feeder(
     earlier: Fitted | None = None,
     progress: Progress = silent,
 ) -> Fitted:
-    """Fit the whole feeder. With `regimes` left as None, held-back days decide whether R follows regimes or heat.
+    """Fit the impedances, taps and meter gains of a whole feeder.
 
-    `earlier` is this function's result on the same feeder and meters, and older readings. It is updated.
+    The taps are found first, and Gauss-Newton steps then fit the rest. R varies with temperature, either by a thermal
+    term,
+
+        R(t) = R₀ (1 + Σ aₖ (dₖ(t) - mean of dₖ)),
+
+    where the dₖ are ``loads.DRIVERS``, or by one factor for each regime.
+
+    Args:
+        feeder: The network as booked.
+        measurements: Cleaned readings, in volts, watts and vars.
+        holidays: The dates that are not workdays, besides weekends.
+        regimes: Whether R follows regimes. If None, the choice goes to whichever predicts held-back days better.
+        earlier: This function's result on older readings of the same feeder and meters, which is then updated.
+        progress: Called with the step's name and the share of it that is done.
     """
     progress(STEP, 0)
-    given = Conditions(feeder, cleaned(feeder, measurements))
+    given = Conditions(feeder, measurements)
     sets = earlier.regimes if earlier else None
     fit = _start(given, sets, holidays, Taps(earlier.taps.last if earlier else feeder.tap_percent), earlier)
     fit.find_taps(steps=2)
     progress(STEP, 0.3)
     fit.converge(6)
     progress(STEP, 0.6)
-    times, diagnostics = measurements.times, {}
-    if not earlier and (regimes or (regimes is None and times[-1] - times[0] >= SHORTEST)):
-        found = find_regimes(feeder, given.measurements, holidays, fit.taps)
-        rival = _start(given, found, holidays, fit.taps).resuming(fit)
-        if not regimes and found.count > 1:
-            diagnostics = {
-                f"held_back_error_{k}": _held_back_error(f) for k, f in (("thermal", fit), ("regimes", rival))
-            }
-            regimes = diagnostics["held_back_error_regimes"] < diagnostics["held_back_error_thermal"]
+    times, diagnostics = measurements.times, dict[str, float]()
+    if not earlier and regimes is None and times[-1] - times[0] >= SHORTEST:
+        # OPTICS costs as much as half the fit, and finds much the same sets as the calendar, so those are tried first.
+        regimes, diagnostics = _regimes_predict_better(
+            fit, calendar_regimes(feeder, measurements, holidays, fit.taps), holidays
+        )
         if regimes:
-            fit, sets = rival, found
+            sets = find_regimes(feeder, measurements, holidays, fit.taps)
+            regimes, diagnostics = _regimes_predict_better(fit, sets, holidays)
+    if not earlier:
+        sets = (sets or find_regimes(feeder, measurements, holidays, fit.taps)) if regimes else None
+        if sets:
+            fit = _start(given, sets, holidays, fit.taps).resuming(fit)
             fit.converge(4)
     fitted = _finished(fit, sets, earlier)
     progress(STEP, 1)
     return replace(fitted, diagnostics={"resistance_follows": "regimes" if sets else "heat", **diagnostics})
+
+
+def estimates(fit: Fit, warmth: Floats, regimes: bool) -> Estimates:
+    """Each impedance for the record as a whole, with its 90% interval.
+
+    Args:
+        fit: A converged fit.
+        warmth: Each branch's R over the model's, averaged over the record with its losses as weights.
+        regimes: Whether R follows regimes, which leave more unmodelled than the thermal term does.
+    """
+    posterior, table, booked = fit.posterior, fit.unknowns.table, fit.given.feeder.booked
+    kept = (posterior.informed < LITTLE) & (posterior.moved < LITTLE)
+
+    informed = table(~kept) > 0
+    scale = booked.copy()
+    scale[0] *= np.where(informed[0], warmth, 1)
+    value = np.where(informed, table(fit.values), 1) * scale
+    quantiles = [table(posterior.quantile(share)) * scale for share in (0.05, 0.5, 0.95)]
+    low, high = widened(quantiles, UNMODELLED_BY_REGIMES if regimes else UNMODELLED)
+    far_off = table(posterior.beyond(np.maximum(0.3, 2.2 * TOLERANCE)))
+    return Estimates(value, np.minimum(low, value), np.maximum(high, value), informed, far_off)
+
+
+def widened(quantiles: Sequence[Floats], unmodelled: Floats) -> tuple[Floats, Floats]:
+    """The ends of a 90% interval, with the error of the model itself added in quadrature.
+
+    Args:
+        quantiles: The posterior's 5%, 50% and 95% points, each as ``PARAMETERS`` by branch.
+        unmodelled: The relative standard deviation to add, for each of ``PARAMETERS``.
+    """
+    low, middle, high = quantiles
+    extra = Z90 * unmodelled[:, None] * middle
+    return middle - np.hypot(middle - low, extra), middle + np.hypot(high - middle, extra)
 
 
 def _start(
@@ -113,10 +138,12 @@ def _start(
     return Fit(given, Unknowns(feeder, blank, given.measurements.meter != "", unmetered, warming), taps, likelihood)
 
 
-def _heat(given: Conditions) -> tuple[Floats, Floats]:
-    """The drivers of each branch's temperature summed over the record by its losses, and the sum of those weights."""
-    weight = given.loading[0] + 1e-12
-    return np.vstack([(given.loading * weight).sum(axis=2), given.waves @ weight.T]), weight.sum(axis=1)
+def _regimes_predict_better(fit: Fit, sets: Regimes, holidays: Collection[date]) -> tuple[bool, dict[str, float]]:
+    """Whether these sets beat the thermal term of `fit` on held-back days; and the two errors, as diagnostics."""
+    if sets.count == 1:
+        return False, {}
+    thermal, regimes = map(_held_back_error, (fit, _start(fit.given, sets, holidays, fit.taps).resuming(fit)))
+    return regimes < thermal, {"held_back_error_thermal": thermal, "held_back_error_regimes": regimes}
 
 
 def _held_back_error(fit: Fit) -> float:
@@ -129,6 +156,12 @@ def _held_back_error(fit: Fit) -> float:
     return float(1e4 * np.nanmean(error)) if not np.isnan(error).all() else 0.0
 
 
+def _heat(given: Conditions) -> tuple[Floats, Floats]:
+    """The drivers of each branch's temperature summed over the record by its losses, and the sum of those weights."""
+    weight = given.loading[0] + 1e-12
+    return np.vstack([(given.loading * weight).sum(axis=2), given.waves @ weight.T]), weight.sum(axis=1)
+
+
 def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None) -> Fitted:
     heat, weight = _heat(fit.given)
     taps, usual = fit.taps, fit.model.usual_heat
@@ -138,8 +171,8 @@ def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None) -> Fitted:
     values = estimates(fit, 1 + np.sum(fit.model.heating * (heat / weight - usual), axis=0), sets is not None)
     model = with_weather(fit.given, fit.model, fit.taps, *fit.errors())
     memory = {
-        "curvature": fit.likelihood.curvature,
-        "pull": fit.likelihood.pull,
+        "curvature": fit.likelihood.information,
+        "pull": fit.likelihood.vector,
         "usual": usual,
         "heat": heat,
         "weight": weight,

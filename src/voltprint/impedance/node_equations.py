@@ -1,4 +1,12 @@
-"""The node equations of a balanced three-phase branch, and their solution over a whole feeder."""
+"""The node equations of a balanced three-phase branch, and their solution over a whole MV feeder.
+
+The equations are numbered as in "A Data Preprocessing Based on Cluster and Testing of Parameter Identification Method
+in Power Distribution Network", Energies 15(21), 8007, 2022. A line is a branch whose G and B are zero, so equations 6
+to 8 for a line are equations 3 to 5.
+
+Voltages u are line to line in volts. Powers p and q are three-phase totals in watts and vars. Impedances r and x are in
+ohms for one phase, seen from the HV side. Every argument broadcasts, so one call serves all branches and all times.
+"""
 
 from dataclasses import dataclass
 
@@ -6,42 +14,6 @@ import numpy as np
 
 from voltprint.model.network import Feeder
 from voltprint.numerics.arrays import Floats
-
-# The node equations of a balanced three-phase branch, numbered as in the parameter-identification paper.
-#
-# Voltages are line to line in volts, powers are three-phase totals in watts and vars, and impedances are for one phase,
-# seen from the HV side. Every argument broadcasts, so one call serves all branches and all times. A line is a branch
-# whose G and B are zero. Equations 6 to 8 for a line are then equations 3 to 5.
-
-
-def drop(p: Floats, q: Floats, u: Floats, r: Floats, x: Floats) -> tuple[Floats, Floats]:
-    """Longitudinal and transverse drop, from the far end's power and voltage (equations 4, 5, 7 and 8)."""
-    return (p * r + q * x) / u, (p * x - q * r) / u
-
-
-def sending_voltage(p: Floats, q: Floats, u: Floats, r: Floats, x: Floats) -> Floats:
-    """The voltage at the source's end of a branch (equations 3 and 6)."""
-    along, across = drop(p, q, u, r, x)
-    return np.sqrt((u + along) ** 2 + across**2)
-
-
-def sending_power(p: Floats, q: Floats, u: Floats, sent_u: Floats, impedance: Floats) -> tuple[Floats, Floats]:
-    """The power that enters a branch whose shunt is at its source's end (equations 1 and 2).
-
-    `impedance` holds R, X, G and B along its first axis.
-    """
-    r, x, g, b = impedance
-    current_squared, sent_squared = (p**2 + q**2) / u**2, sent_u**2
-    return p + current_squared * r + sent_squared * g, q + current_squared * x + sent_squared * b
-
-
-def mismatch(through_line: tuple[Floats, ...], through_transformer: tuple[Floats, ...]) -> Floats:
-    """One bus's voltage worked out along two of its branches, each given as (p, q, u, r, x); zero if all is right.
-
-    This is equation 9.
-    """
-    return sending_voltage(*through_line) - sending_voltage(*through_transformer)
-
 
 TOLERANCE = 1e-6
 """Sweeps end when no voltage moves by more than this share of the source's."""
@@ -62,9 +34,14 @@ class Flow:
 
 
 def mv_power_flow(feeder: Feeder, impedance: Floats, source_v: Floats, load: Floats, start: Flow | None = None) -> Flow:
-    """Sweep powers up the tree and voltages down it.
+    """Solve a radial feeder by backward and forward sweeps: powers up the tree, then voltages down it.
 
-    `impedance` is (4, branches, times or 1), and `load` is what leaves each transformer: (2, transformers, times).
+    Args:
+        feeder: The network, for its shape.
+        impedance: R, X, G and B in ohms and siemens, of shape (4, branches, times or 1).
+        source_v: The source's voltage at each time, line to line.
+        load: The watts and vars that leave each transformer, of shape (2, transformers, times).
+        start: The solution of a similar case, which saves sweeps.
     """
     branches = len(feeder.name)
     voltage = np.tile(source_v, (branches + 1, 1))  # The last row is the source, which is where parent -1 points.
@@ -88,3 +65,42 @@ def mv_power_flow(feeder: Feeder, impedance: Floats, source_v: Floats, load: Flo
         if np.max(np.abs(voltage - before) / source_v) < TOLERANCE:
             break
     return Flow(voltage[:-1], voltage[feeder.parent], power[:, :-1], sent, power[:, -1])
+
+
+def drop(p: Floats, q: Floats, u: Floats, r: Floats, x: Floats) -> tuple[Floats, Floats]:
+    """The longitudinal and the transverse voltage drop of a branch, in volts (equations 4, 5, 7 and 8).
+
+    ΔU = (PR + QX) / U and δU = (PX - QR) / U, where P, Q and U are those at the far end.
+    """
+    return (p * r + q * x) / u, (p * x - q * r) / u
+
+
+def sending_voltage(p: Floats, q: Floats, u: Floats, r: Floats, x: Floats) -> Floats:
+    """The voltage at the source's end of a branch, √((U + ΔU)² + δU²), in volts (equations 3 and 6)."""
+    along, across = drop(p, q, u, r, x)
+    return np.sqrt((u + along) ** 2 + across**2)
+
+
+def sending_power(p: Floats, q: Floats, u: Floats, sent_u: Floats, impedance: Floats) -> tuple[Floats, Floats]:
+    """The watts and vars that enter a branch whose shunt is at its source's end (equations 1 and 2).
+
+    P₁ = P + R (P² + Q²) / U² + G U₁², and Q₁ = Q + X (P² + Q²) / U² + B U₁².
+
+    Args:
+        p: The watts that leave the far end.
+        q: The vars that leave it.
+        u: The voltage there.
+        sent_u: The voltage U₁ at the source's end.
+        impedance: R and X in ohms and G and B in siemens, along the first axis.
+    """
+    r, x, g, b = impedance
+    current_squared, sent_squared = (p**2 + q**2) / u**2, sent_u**2
+    return p + current_squared * r + sent_squared * g, q + current_squared * x + sent_squared * b
+
+
+def mismatch(through_line: tuple[Floats, ...], through_transformer: tuple[Floats, ...]) -> Floats:
+    """One bus's voltage worked out along two of its branches, each given as (p, q, u, r, x); zero if all is right.
+
+    This is equation 9.
+    """
+    return sending_voltage(*through_line) - sending_voltage(*through_transformer)

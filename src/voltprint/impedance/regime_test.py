@@ -1,4 +1,9 @@
-"""Find a record's regimes, by merging the clusters of times whose fitted parameters do not differ."""
+"""Find a record's regimes, by merging the clusters of times whose fitted parameters do not differ.
+
+This is section 2.4 of the parameter-identification paper, which does not name its test. Here a cluster's parameters are
+two factors, one on all resistances and one on all reactances. They are fitted to the voltages beside each meter's own
+offset and impedances. Errors last for hours, so the factors' covariance comes from leaving out whole days in turn.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,21 +12,14 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 from scipy.special import fdtrc
 
-from voltprint.impedance.loads import spread
 from voltprint.impedance.mv_model import Conditions, Model, Taps
 from voltprint.impedance.node_equations import drop
-from voltprint.impedance.regimes import Regimes, clusters, electrical, peak_hours, usual_power
+from voltprint.impedance.regimes import DAY_TYPE, Regimes, clusters, electrical, peak_hours, usual_power
 from voltprint.model.network import Feeder, Measurements
-from voltprint.numerics.arrays import Floats, Ints, mean_or_zero, median
-
-# Merge the clusters whose fitted parameters do not differ (section 2.4 of the paper).
-#
-# A cluster's parameters are two factors, on all resistances and on all reactances, fitted to the voltages beside each
-# meter's own offset and impedances. Errors last for hours, so the factors' covariance comes from
-# leaving out whole days.
+from voltprint.numerics.arrays import Floats, Ints, mean_or_zero, median, spread
+from voltprint.numerics.common_mode import principal_components
 
 LEVEL = 0.05
 """The chance of keeping any clusters apart that do not differ. Bonferroni's rule shares it among the pairs."""
@@ -30,13 +28,74 @@ FEWEST_DAYS = 4
 FEWEST_READINGS = 30
 LEAST_CHANGE = 1e-3
 """No factor is known better than this, so that readings without noise do not make every difference count."""
+SUBSAMPLE = 400
+"""The most times that are clustered. The others join the nearest cluster, so the cost is linear in the record."""
+
+
+def find_regimes(feeder: Feeder, measurements: Measurements, holidays: Collection[date], taps: Taps) -> Regimes:
+    """Cluster the times, and merge the clusters whose fitted parameters do not differ.
+
+    Args:
+        feeder: The network as booked.
+        measurements: Cleaned readings. A record of under ``FEWEST_DAYS`` days is one set.
+        holidays: The dates that are not workdays, besides weekends.
+        taps: The taps, which must already be known.
+    """
+    return _tested(find_clusters(measurements, holidays), feeder, measurements, holidays, taps)
+
+
+def calendar_regimes(feeder: Feeder, measurements: Measurements, holidays: Collection[date], taps: Taps) -> Regimes:
+    """A quick stand-in for ``find_regimes``, whose clusters are simply peak or trough on a workday or a holiday."""
+    scales, drawn = _features(measurements, holidays)
+    label = np.unique(drawn[:, DAY_TYPE], axis=0, return_inverse=True)[1]
+    return _tested(_with_clusters(scales, drawn, label), feeder, measurements, holidays, taps)
+
+
+def find_clusters(measurements: Measurements, holidays: Collection[date]) -> Regimes:
+    """The regimes before the test, with each cluster of OPTICS as a set."""
+    scales, drawn = _features(measurements, holidays)
+    label = clusters(drawn) if len(drawn) >= 20 else np.zeros(len(drawn), int)
+    axes = principal_components(drawn, 2)[1]
+    return replace(_with_clusters(scales, drawn, label), axes=np.pad(axes, ((0, 2 - len(axes)), (0, 0))))
+
+
+def merged(equations: Floats, days: Floats) -> Ints:
+    """Merge the most alike pair of sets until all pairs differ, and return each cluster's set.
+
+    Two sets are compared by Hotelling's T² = dᵀC⁻¹d, where d is the difference of their two factors and C its jackknife
+    covariance. If they do not differ, T² (n - 2) / (2 (n - 1)) has the F distribution with 2 and n - 2 degrees of
+    freedom, where n is the number of days on which the rarer set is seen.
+
+    Args:
+        equations: From ``daily_equations``.
+        days: One where a cluster is seen on a day, else zero: (clusters, days).
+    """
+    set_of = np.arange(len(days))
+    tests = len(days) * (len(days) - 1) / 2
+    while set_of.max() > 0:
+        chances = _chances(equations, days, set_of)
+        first, second = max(chances, key=chances.__getitem__)
+        if chances[first, second] < LEVEL / tests:
+            break
+        set_of = np.unique(np.where(set_of == second, first, set_of), return_inverse=True)[1]
+    return set_of
 
 
 def daily_equations(feeder: Feeder, measurements: Measurements, taps: Taps, cluster: Ints, count: int) -> Floats:
-    """Each day's normal equations for the clusters' factors: (days, 2 * count, 2 * count + 1), right side last."""
+    """Each day's normal equations for the clusters' factors on R and X.
+
+    Args:
+        feeder: The network as booked.
+        measurements: Cleaned readings.
+        taps: The taps.
+        cluster: Each time's cluster.
+        count: The number of clusters.
+
+    Returns:
+        An array of shape (days, 2 * count, 2 * count + 1), whose last column is the right-hand side.
+    """
     residual, drops = _residual_and_drops(feeder, measurements, taps)
-    day = pd.factorize(measurements.times.tz_localize(None).normalize())[0]
-    starts = np.flatnonzero(np.diff(day, prepend=-1))
+    starts = np.flatnonzero(np.diff(_days(measurements), prepend=-1))
     shared = drops.sum(axis=0).mean(axis=1) if len(residual) else 0
     equations = np.zeros((len(starts), 2 * count, 2 * count + 1))
     for error, own in zip(residual, np.moveaxis(drops, 2, 0), strict=True):
@@ -69,19 +128,6 @@ def _residual_and_drops(feeder: Feeder, measurements: Measurements, taps: Taps) 
     return residual, np.stack([(path * line) @ each, (path * ~line) @ each])
 
 
-def merged(equations: Floats, days: Floats) -> Ints:
-    """Each cluster's set. The most alike pair is merged until all differ. `days` is (clusters, days), one if seen."""
-    set_of = np.arange(len(days))
-    tests = len(days) * (len(days) - 1) / 2
-    while set_of.max() > 0:
-        chances = _chances(equations, days, set_of)
-        first, second = max(chances, key=chances.__getitem__)
-        if chances[first, second] < LEVEL / tests:
-            break
-        set_of = np.unique(np.where(set_of == second, first, set_of), return_inverse=True)[1]
-    return set_of
-
-
 def _chances(equations: Floats, days: Floats, set_of: Ints) -> dict[tuple[int, int], float]:
     """The p-value of Hotelling's test, with a jackknife covariance, that two sets have the same factors."""
     member = np.eye(set_of.max() + 1)[set_of]
@@ -102,14 +148,27 @@ def _chances(equations: Floats, days: Floats, set_of: Ints) -> dict[tuple[int, i
     return chances
 
 
-SUBSAMPLE = 1000
-"""The most times that are clustered. The others join the nearest cluster, so the cost is linear in the record."""
+def _features(measurements: Measurements, holidays: Collection[date]) -> tuple[Regimes, Floats]:
+    """Regimes that can give features, but have no clusters yet; and the features of a seeded sample of the times."""
+    usual_va = usual_power(measurements)
+    values = electrical(measurements, usual_va)
+    low, high = pd.DataFrame(values).quantile([0.005, 0.995]).to_numpy()
+    half_range = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, np.inf)
+    peaks, none = peak_hours(measurements.times, values[:, 0]), np.zeros((0, 0))
+    scales = Regimes(usual_va, peaks, np.nan_to_num((low + high) / 2), half_range, none, np.zeros(1, int), none)
+    features = scales.features(measurements, holidays)
+    return scales, np.nan_to_num(features[np.random.default_rng(0).permutation(len(features))[:SUBSAMPLE]])
 
 
-def find_regimes(feeder: Feeder, measurements: Measurements, holidays: Collection[date], taps: Taps) -> Regimes:
-    """The regimes of cleaned readings whose taps are known. A record of a few days is one set."""
-    found = find_clusters(measurements, holidays)
-    count, day = len(found.centres), pd.factorize(measurements.times.tz_localize(None).normalize())[0]
+def _with_clusters(scales: Regimes, drawn: Floats, label: Ints) -> Regimes:
+    centres = np.array([drawn[label == number].mean(axis=0) for number in range(label.max() + 1)])
+    return replace(scales, centres=centres, set_of=np.arange(len(centres)))
+
+
+def _tested(
+    found: Regimes, feeder: Feeder, measurements: Measurements, holidays: Collection[date], taps: Taps
+) -> Regimes:
+    count, day = len(found.centres), _days(measurements)
     if count == 1 or day.max() + 1 < FEWEST_DAYS:
         return replace(found, set_of=np.zeros(count, int))
     cluster = found.cluster(measurements, holidays)
@@ -118,28 +177,5 @@ def find_regimes(feeder: Feeder, measurements: Measurements, holidays: Collectio
     return replace(found, set_of=merged(daily_equations(feeder, measurements, taps, cluster, count), days))
 
 
-def find_clusters(measurements: Measurements, holidays: Collection[date]) -> Regimes:
-    """The regimes before the test, with each cluster as a set."""
-    scales = _scales(measurements)
-    features = scales.features(measurements, holidays)
-    drawn = np.nan_to_num(features[np.random.default_rng(0).permutation(len(features))[:SUBSAMPLE]])
-    label = clusters(cdist(drawn, drawn)) if len(drawn) >= 20 else np.zeros(len(drawn), int)
-    centres = np.array([drawn[label == number].mean(axis=0) for number in range(label.max() + 1)])
-    centred = drawn - drawn.mean(axis=0)
-    axes = np.linalg.eigh(centred.T @ centred)[1].T[:-3:-1]
-    return replace(scales, centres=centres, set_of=np.arange(len(centres)), axes=_oriented(axes))
-
-
-def _scales(measurements: Measurements) -> Regimes:
-    """Regimes that can give features, and have no clusters yet."""
-    usual_va = usual_power(measurements)
-    values = electrical(measurements, usual_va)
-    low, high = pd.DataFrame(values).quantile([0.005, 0.995]).to_numpy()
-    half_range = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, np.inf)
-    peaks, none = peak_hours(measurements.times, values[:, 0]), np.zeros((0, 0))
-    return Regimes(usual_va, peaks, np.nan_to_num((low + high) / 2), half_range, none, np.zeros(1, int), none)
-
-
-def _oriented(axes: Floats) -> Floats:
-    """With each axis's largest entry positive, since an eigenvector's sign is arbitrary."""
-    return axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+def _days(measurements: Measurements) -> Ints:
+    return pd.factorize(measurements.times.tz_localize(None).normalize())[0]

@@ -1,4 +1,9 @@
-"""Regimes: the sets of times within which a feeder's parameters hold still."""
+"""Regimes: the sets of times within which a feeder's parameters hold still.
+
+Each time is described by its load, its voltage and its place in the calendar, and the times are clustered. The method
+is that of "A Data Preprocessing Based on Cluster and Testing of Parameter Identification Method in Power Distribution
+Network", Energies 15(21), 8007, 2022. ``regime_test`` then merges the clusters into sets.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,111 +11,30 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from voltprint.model.network import Measurements
 from voltprint.numerics.arrays import Bools, Floats, Ints
 
+DAY_TYPE = slice(3, 7)
 MONTHS = slice(7, None)
 """The columns are P, Q, U, peak, trough, workday, holiday, and then the twelve months."""
 MONTH_WEIGHT = 0.5
 """No month of a year holds the tenth of its samples that a cluster needs, so months count for less."""
-
-
-def usual_power(measurements: Measurements) -> Floats:
-    """Each meter's median apparent power; zero where it has none."""
-    return pd.DataFrame(np.hypot(*measurements.power_va).T).median().fillna(0).to_numpy()
-
-
-def electrical(measurements: Measurements, usual_va: Floats) -> Floats:
-    """The load's watts and vars over its usual size, and the source's volts: (times, 3), NaN where unknown.
-
-    The load is read from whichever transformers report, and from the source when none does, so that it means the same
-    with gaps and when predicting.
-    """
-    power = measurements.power_va
-    reports = ~np.isnan(power) & (usual_va > 0)[:, None]
-    reports[:, 0] &= ~reports[:, 1:].any(axis=1)
-    usual = usual_va @ reports
-    load = np.sum(power, axis=1, where=reports) / np.where(usual > 0, usual, np.nan)
-    return np.column_stack([*load, measurements.voltage_v[0]])
-
-
-def peak_hours(times: pd.DatetimeIndex, watts: Floats) -> Floats:
-    """One for each hour of the day whose load is above that of the median hour, else zero."""
-    hourly = pd.Series(watts).groupby(np.asarray(times.hour)).median().dropna()
-    return np.isin(np.arange(24), hourly.index[hourly > hourly.median()]).astype(float)
-
-
-def workdays(times: pd.DatetimeIndex, holidays: Collection[date]) -> Bools:
-    day, days = pd.factorize(times.tz_localize(None).normalize())
-    return np.array([one.weekday() < 5 and one.date() not in holidays for one in days], bool)[day]
-
-
-def calendar(times: pd.DatetimeIndex, holidays: Collection[date], peaks: Floats) -> Floats:
-    """One-hot peak or trough, workday or holiday, and month."""
-    peak, work = peaks[times.hour], workdays(times, holidays)
-    return np.column_stack([peak, 1 - peak, work, ~work, MONTH_WEIGHT * np.eye(12)[times.month - 1]])
-
-
-# Density clustering by OPTICS (equations 10 to 12), scored by the silhouette (equations 13 and 14).
-#
-# Both work on a small matrix of distances. scikit-learn has them too, and the tests compare the two, but importing it
-# would cost every calibration more time than the whole search for regimes takes.
-
 LEVELS = 40
 """How many radii are tried."""
-
-
-def ordering(distance: Floats, least: int) -> tuple[Ints, Floats, Floats]:
-    """The order in which OPTICS visits the points, and each point's reachability and core distance."""
-    core = np.partition(distance, least - 1, axis=1)[:, least - 1]
-    reach, waiting, order = np.full(len(core), np.inf), np.arange(len(core)), []
-    while len(waiting):
-        point = waiting[reach[waiting].argmin()]
-        order.append(point)
-        waiting = waiting[waiting != point]
-        reach[waiting] = np.minimum(reach[waiting], np.maximum(core[point], distance[point, waiting]))
-    return np.array(order), reach, core
-
-
-def silhouette(distance: Floats, label: Ints) -> float:
-    """The mean silhouette of two or more clusters, numbered from zero."""
-    member = np.eye(label.max() + 1)[label]
-    total, size = distance @ member, member.sum(axis=0)
-    own = np.sum(total * member, axis=1) / np.maximum(size[label] - 1, 1)
-    other = np.where(member > 0, np.inf, total / size).min(axis=1)
-    return float(np.mean((size[label] > 1) * (other - own) / np.maximum(np.maximum(own, other), 1e-12)))
-
-
-def clusters(distance: Floats) -> Ints:
-    """Cut the ordering at the radius with the best silhouette. A point in no cluster joins the nearest."""
-    least = max(len(distance) // 10, 2)
-    order, reach, core = ordering(distance, least)
-    best, best_score = np.zeros(len(distance), int), -1.0
-    for radius in np.unique(np.quantile(core, np.linspace(0.1, 1, LEVELS))):
-        label = np.empty_like(best)
-        label[order] = np.cumsum(((reach > radius) & (core <= radius))[order])
-        label[(reach > radius) & (core > radius)] = 0
-        large = [number for number in range(1, label.max() + 1) if np.sum(label == number) >= least / 2]
-        if len(large) > 1:
-            member = label[:, None] == large
-            nearest = (distance @ member / member.sum(axis=0)).argmin(axis=1)
-            label = np.where(member.any(axis=1), member.argmax(axis=1), nearest)
-            if (score := silhouette(distance, label)) > best_score:
-                best, best_score = label, score
-    return best
-
-
 FURTHEST = 1.5
 """Scaled P, Q and U are clipped here, so that a spike is no cluster of its own."""
 
 
 @dataclass(frozen=True)
 class Regimes:
+    """All that is needed to put any time, old or new, into its set."""
+
     usual_va: Floats
-    """From ``features.usual_power``."""
+    """From ``usual_power``."""
     peaks: Floats
-    """From ``features.peak_hours``."""
+    """From ``peak_hours``."""
     middle: Floats
     """With ``half_range``, scales P, Q and U to about (-1, 1)."""
     half_range: Floats
@@ -166,3 +90,75 @@ class Regimes:
         table.insert(1, "clusters", np.bincount(self.set_of))
         table["months"] = [" ".join(map(str, np.unique(times.month[which == number]))) for number in sets]
         return table.rename_axis("regime").reset_index()
+
+
+def clusters(points: Floats) -> Ints:
+    """Cluster by density with OPTICS, as in equations 10 to 14 of the paper.
+
+    OPTICS orders the points by reachability, with a tenth of them as the fewest that make a cluster (Ankerst, Breunig,
+    Kriegel and Sander, SIGMOD, 1999). The ordering is cut at the radius that gives the best mean silhouette,
+    (b - a) / max(a, b), where a is a point's mean distance within its cluster and b that to the nearest other cluster.
+
+    Args:
+        points: Of shape (points, features).
+
+    Returns:
+        Each point's cluster, numbered from zero. A point that OPTICS leaves as noise joins the nearest one.
+    """
+    from sklearn import config_context  # Importing it takes most of a second.
+    from sklearn.cluster import OPTICS, cluster_optics_dbscan
+    from sklearn.metrics import silhouette_score
+
+    distance, least = cdist(points, points), max(len(points) // 10, 2)
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # It would check again at every point.
+        optics = OPTICS(min_samples=least, metric="precomputed", cluster_method="dbscan").fit(distance)
+    reach, core = optics.reachability_, optics.core_distances_
+    cuts = {}
+    for radius in np.unique(np.quantile(core, np.linspace(0.1, 1, LEVELS))):
+        label = cluster_optics_dbscan(reachability=reach, core_distances=core, ordering=optics.ordering_, eps=radius)
+        large = [number for number in range(label.max() + 1) if np.sum(label == number) >= least / 2]
+        if 1 < len(large) < len(points):
+            member = label[:, None] == large
+            nearest = (distance @ member / member.sum(axis=0)).argmin(axis=1)
+            label = np.where(member.any(axis=1), member.argmax(axis=1), nearest)
+            cuts[label.tobytes()] = label
+    if not cuts:
+        return np.zeros(len(points), int)
+    return max(cuts.values(), key=lambda label: silhouette_score(distance, label, metric="precomputed"))
+
+
+def usual_power(measurements: Measurements) -> Floats:
+    """Each meter's median apparent power; zero where it has none."""
+    return pd.DataFrame(np.hypot(*measurements.power_va).T).median().fillna(0).to_numpy()
+
+
+def electrical(measurements: Measurements, usual_va: Floats) -> Floats:
+    """The load's watts and vars over its usual size, and the source's volts: (times, 3), NaN where unknown.
+
+    The load is read from whichever transformers report, and from the source when none does, so that it means the same
+    with gaps and when predicting.
+    """
+    power = measurements.power_va
+    reports = ~np.isnan(power) & (usual_va > 0)[:, None]
+    reports[:, 0] &= ~reports[:, 1:].any(axis=1)
+    usual = usual_va @ reports
+    load = np.sum(power, axis=1, where=reports) / np.where(usual > 0, usual, np.nan)
+    return np.column_stack([*load, measurements.voltage_v[0]])
+
+
+def peak_hours(times: pd.DatetimeIndex, watts: Floats) -> Floats:
+    """One for each hour of the day whose load is above that of the median hour, else zero."""
+    hourly = pd.Series(watts).groupby(np.asarray(times.hour)).median().dropna()
+    return np.isin(np.arange(24), hourly.index[hourly > hourly.median()]).astype(float)
+
+
+def workdays(times: pd.DatetimeIndex, holidays: Collection[date]) -> Bools:
+    """Whether each time falls on a Monday to Friday that is not one of the `holidays`."""
+    day, days = pd.factorize(times.tz_localize(None).normalize())
+    return np.array([one.weekday() < 5 and one.date() not in holidays for one in days], bool)[day]
+
+
+def calendar(times: pd.DatetimeIndex, holidays: Collection[date], peaks: Floats) -> Floats:
+    """One-hot peak or trough, workday or holiday, and month."""
+    peak, work = peaks[times.hour], workdays(times, holidays)
+    return np.column_stack([peak, 1 - peak, work, ~work, MONTH_WEIGHT * np.eye(12)[times.month - 1]])

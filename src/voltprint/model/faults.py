@@ -1,5 +1,6 @@
 """What can be wrong with a channel's readings, and the log of their repair."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -7,8 +8,10 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 
+from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings
-from voltprint.numerics.arrays import Bools, Floats, Ints, median
+from voltprint.numerics.arrays import Bools, Floats, Ints
+from voltprint.numerics.common_mode import per_unit
 
 
 class Kind(StrEnum):
@@ -69,9 +72,28 @@ def fault_table(faults: Sequence[Fault]) -> pd.DataFrame:
     return table.astype({"readings": "Int64"})
 
 
+def fault_notes(faults: Sequence[Fault]) -> list[Note]:
+    """One note for each kind of fault and repair, gravest first, for the commands that write no ``quality.csv``."""
+    alike: dict[tuple[Kind, str], list[Fault]] = defaultdict(list)
+    for fault in sorted(faults, key=lambda fault: RANK[fault.kind]):
+        alike[fault.kind, fault.action].append(fault)
+    notes = []
+    for (kind, action), own in alike.items():
+        meters, readings = sorted({fault.meter for fault in own}), sum(fault.readings for fault in own)
+        where = f"{counted(readings, 'reading')} of {counted(len(meters), 'meter')}: {examples(meters)}"
+        code = NoteCode.CONVERTED if kind in (Kind.CLOCK, Kind.SCALED) else NoteCode.LEFT_OUT
+        notes.append(Note(f"Found the fault {str(kind)!r} in {where}. {action}", code))
+    return notes
+
+
 class RepairLog:
+    """A working copy of some readings, and the faults that have been found in it.
+
+    Each check changes ``voltage`` in place and adds to ``faults``, so that no repair goes unreported.
+    """
+
     def __init__(self, readings: Readings, rows: Ints | None = None) -> None:
-        """For a copy of these channels, or of all."""
+        """Copy the channels in `rows`, or all of them."""
         readings = readings.take(np.arange(len(readings.meter)) if rows is None else rows)
         self.outage = np.zeros(readings.voltage.shape, bool)
         self.readings = replace(readings, outage=self.outage)
@@ -81,7 +103,7 @@ class RepairLog:
     def note(
         self, row: int | np.integer, kind: Kind, action: str, when: Bools | None = None, *, fatal: bool = False
     ) -> None:
-        """List a fault on the readings `when`, or on them all."""
+        """List a fault on the readings `when`, or on them all. A `fatal` one also blanks the channel's voltage."""
         readings = self.readings
         steps = np.flatnonzero(~np.isnan(self.voltage[row]) if when is None else when)
         first, last = (None, None) if when is None else (readings.times[steps[0]], readings.times[steps[-1]])
@@ -92,13 +114,13 @@ class RepairLog:
             self.voltage[row] = np.nan
 
     def drop(self, wrong: Bools, kind: Kind) -> None:
-        """Leave out these readings, of any channels."""
+        """Leave out the voltages that are `wrong`, which has the shape (channels, times)."""
         for row in np.flatnonzero(wrong.any(axis=1)):
             self.note(row, kind, "Left those readings out.", wrong[row])
         self.voltage[wrong] = np.nan
 
     def rescale(self, wrong: Bools, name: str, factor: float) -> None:
-        """Divide these channels' voltages by a factor, which is called `name` or is one over that."""
+        """Divide the `wrong` channels' voltages by `factor`. `name` spells that, or its inverse if it is below one."""
         for row in np.flatnonzero(wrong):
             self.voltage[row] /= factor
             verb = "Divided" if factor > 1 else "Multiplied"
@@ -106,4 +128,4 @@ class RepairLog:
 
     def relative(self) -> Floats:
         """Each voltage over its channel's median, less one."""
-        return self.voltage / median(self.voltage, 1)[:, None] - 1
+        return per_unit(self.voltage) - 1

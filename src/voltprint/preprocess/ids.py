@@ -10,12 +10,35 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import Note, counted, examples
+from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.readings import Samples
+
+UNKNOWN_WORDS = re.compile(
+    r"|tb[acd]|unk(nown)?|na|nan|nil|none|null|missing|blank|empty|pending|dummy|default|xxx+"
+    r"|(un|not)(assigned|defined|specified|mapped|known|set|found|available|applicable|recorded)|no(data|transformer)"
+    r"|tobe(determined|confirmed|assigned)|unbekannt|desconocido|desconhecido|inconnu|sconosciuto|onbekend"
+)
+"""The words that say "not known", in lower case and without spaces or punctuation."""
+FILLER = re.compile(r"(0+|9{2,}|-0*1|-9+)(?:[.,]0+)?")
+"""Numbers that are typed into a field that may not stay empty."""
+NEIGHBOURS = 3
+"""A number belongs to a series that comes this close to it."""
+OVERSIZED = 3
+"""A filler with this many times the customers of the largest transformer is not one of them."""
 
 
 def same_but_for_zeros(ids: Iterable[str], others: Iterable[str], what: str, notes: list[Note]) -> dict[str, str]:
-    """For each of ``ids`` that is not in ``others``, the one there with the same number, if no third id has it."""
+    """Match ids that differ only in their leading zeros, which spreadsheets drop.
+
+    Args:
+        ids: The ids to look for.
+        others: The ids of another input.
+        what: What the ids are of, such as "meter", for the notes.
+        notes: Gains a note on what was matched, and one on what was too ambiguous to match.
+
+    Returns:
+        For each of `ids` that is not in `others`, the one there with the same number, if no third id has that number.
+    """
     ids, others = _distinct(ids), _distinct(others)
     if not any(name.isdecimal() for name in ids - others):
         return {}
@@ -25,9 +48,16 @@ def same_but_for_zeros(ids: Iterable[str], others: Iterable[str], what: str, not
     if matched:
         first, second = min(matched.items())
         count = counted(len(matched), f"{what} id")
-        notes.append(f"Matched {count} with and without leading zeros, such as {first!r} and {second!r}.")
+        notes.append(
+            Note(f"Matched {count} with and without leading zeros, such as {first!r} and {second!r}.", NoteCode.JOINED)
+        )
     if unclear := sorted(name for mine, theirs in apart for name in mine - theirs - matched.keys()):
-        notes.append(f"Did not match {what} {examples(unclear)}: several ids differ only in their leading zeros.")
+        notes.append(
+            Note(
+                f"Did not match {what} {examples(unclear)}: several ids differ only in their leading zeros.",
+                NoteCode.UNMATCHED,
+            )
+        )
     return matched
 
 
@@ -46,7 +76,12 @@ def rejoined(samples: Samples, recorded: Iterable[str], notes: list[Note]) -> Sa
     distinct = set(both.meter[differ.index[differ]])
     if same := {short: long for short, long in fuller.items() if long not in distinct}:
         count = counted(len(same), "meter")
-        notes.append(f"Joined the readings of {count} written with and without leading zeros: {examples(same)}.")
+        notes.append(
+            Note(
+                f"Joined the readings of {count} written with and without leading zeros: {examples(same)}.",
+                NoteCode.JOINED,
+            )
+        )
     return renamed(samples, same)
 
 
@@ -60,41 +95,19 @@ def renamed(samples: Samples, names: Mapping[str, str]) -> Samples:
     return replace(samples, meter=meter, channel=channel, channel_of=position.astype(np.int32)[samples.channel_of])
 
 
-def _distinct(ids: Iterable[str]) -> set[str]:
-    return set(ids.tolist() if isinstance(ids, pd.Series) else ids)  # A series is slow to walk through.
-
-
-def _by_number(ids: Iterable[str]) -> dict[str, set[str]]:
-    groups = defaultdict(set)
-    for name in ids:
-        if name.isdecimal():
-            groups[name.lstrip("0")].add(name)
-    return groups
-
-
-UNKNOWN_WORDS = re.compile(
-    r"|tb[acd]|unk(nown)?|na|nan|nil|none|null|missing|blank|empty|pending|dummy|default|xxx+"
-    r"|(un|not)(assigned|defined|specified|mapped|known|set|found|available|applicable|recorded)|no(data|transformer)"
-    r"|tobe(determined|confirmed|assigned)|unbekannt|desconocido|desconhecido|inconnu|sconosciuto|onbekend"
-)
-"""What a name that says "not known" leaves, without its case, spaces and punctuation."""
-FILLER = re.compile(r"(0+|9{2,}|-0*1|-9+)(?:[.,]0+)?")
-"""Numbers that are typed into a field that may not stay empty."""
-NEIGHBOURS = 3
-"""A number belongs to a series that comes this close to it."""
-OVERSIZED = 3
-"""A filler with this many times the customers of the largest transformer is not one of them."""
-
-
 def says_unknown(name: str) -> bool:
     """Whether the name is a word such as ``TBD`` or ``n/a``, or only punctuation."""
     return bool(UNKNOWN_WORDS.fullmatch(_bare(name)))
 
 
 def fillers(rows: pd.DataFrame) -> dict[str, bool]:
-    """For each name such as ``0`` or ``9999`` that has no meter of its own, whether it passes for a transformer.
+    """Find names such as ``0`` or ``9999`` that may stand for "not known", and say whether each is a real transformer.
 
-    It does if it continues the numbering of the others, and its records look like theirs.
+    A name with a meter of its own is never in doubt. Another is real if it continues the numbering of the other
+    transformers, and its records look like theirs.
+
+    Args:
+        rows: The records, with ``meter``, ``role``, ``transformer`` and ``phase``.
     """
     names = set(rows.transformer.unique()) - {""}
     if not (suspects := {name for name in names if FILLER.fullmatch(name)}):
@@ -113,22 +126,6 @@ def fillers(rows: pd.DataFrame) -> dict[str, bool]:
         return not (oversized or alone_without_phases or alone_without_meter)
 
     return {name: _in_series(name, others) and like_the_others(name) for name in sorted(suspects)}
-
-
-def _number(filler: str) -> str:
-    return re.split("[.,]", filler)[0]
-
-
-def _in_series(filler: str, others: set[str]) -> bool:
-    """Whether a nearby number, or the next in an even series, is a name that is written in the same way."""
-    if (digits := _number(filler)).startswith("-"):
-        return False
-    numbers = sorted({int(name) for name in others if name.isdecimal() and len(name) < 20})
-    gaps = Counter(after - before for before, after in pairwise(numbers))
-    steps = [*range(1, NEIGHBOURS + 1), *(gap for gap, count in gaps.items() if count >= max(len(numbers) / 2, 2))]
-    near = (int(digits) + sign * step for step in steps for sign in (1, -1))
-    width = len(digits) * digits.startswith("0")
-    return any(f"{number:0{width}}{filler.removeprefix(digits)}" in others for number in near)
 
 
 def respellings(rows: pd.DataFrame) -> dict[str, str]:
@@ -155,6 +152,34 @@ def as_recorded(names: Iterable[str], recorded: Collection[str]) -> dict[str, st
     """For each of another input's ``names``, the one of the ``recorded`` that it spells, or else itself."""
     alike = _alike(recorded)
     return {name: _nearest(name, alike.get(_essence(name), [])) for name in names}
+
+
+def _distinct(ids: Iterable[str]) -> set[str]:
+    return set(ids.tolist() if isinstance(ids, pd.Series) else ids)  # A series is slow to walk through.
+
+
+def _by_number(ids: Iterable[str]) -> dict[str, set[str]]:
+    groups = defaultdict(set)
+    for name in ids:
+        if name.isdecimal():
+            groups[name.lstrip("0")].add(name)
+    return groups
+
+
+def _number(filler: str) -> str:
+    return re.split("[.,]", filler)[0]
+
+
+def _in_series(filler: str, others: set[str]) -> bool:
+    """Whether a nearby number, or the next in an even series, is a name that is written in the same way."""
+    if (digits := _number(filler)).startswith("-"):
+        return False
+    numbers = sorted({int(name) for name in others if name.isdecimal() and len(name) < 20})
+    gaps = Counter(after - before for before, after in pairwise(numbers))
+    steps = [*range(1, NEIGHBOURS + 1), *(gap for gap, count in gaps.items() if count >= max(len(numbers) / 2, 2))]
+    near = (int(digits) + sign * step for step in steps for sign in (1, -1))
+    width = len(digits) * digits.startswith("0")
+    return any(f"{number:0{width}}{filler.removeprefix(digits)}" in others for number in near)
 
 
 def _alike(names: Iterable[str]) -> dict[tuple[str, ...], list[str]]:

@@ -1,4 +1,4 @@
-"""Continue a replaced meter's series with that of the meter that took its place."""
+"""Meter replacements: continue a replaced meter's series with that of the meter that took its place."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,22 +7,32 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import Note, counted, examples
+from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings
 from voltprint.numerics.arrays import Floats, Ints, median
+from voltprint.numerics.common_mode import SAMPLE, common_mode, per_unit
 
 MOST_OVERLAP = 2
 """The intervals that both meters may report, around the visit."""
 COMPARED = pd.Timedelta(days=3)
-MOST_REFERENCES = 200
+"""The period on either side of a replacement over which the two meters' levels are compared."""
 MOST_GAIN = 0.02
 """A larger step is not the meters' tolerance, and is left in the series."""
 
 
 def join_replaced(readings: Readings, points: Mapping[str, str], notes: list[Note]) -> dict[str, str]:
-    """Write each replaced meter's readings into the rows of the latest one at its service point, in place.
+    """Write each replaced meter's readings into the rows of the latest meter at its service point, in place.
 
-    Returns that latest meter for each replaced one, whose own rows are left as they were.
+    The old voltage is multiplied by the ratio of the two meters' levels, each taken against the common mode, so that a
+    difference in their gains leaves no step.
+
+    Args:
+        readings: The replaced meters' own rows are left as they were.
+        points: Each meter's service point.
+        notes: Gains a note on what was joined, and one on what could not be.
+
+    Returns:
+        The latest meter for each replaced one.
     """
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row, meter in enumerate(readings.meter):
@@ -44,11 +54,19 @@ def join_replaced(readings: Readings, points: Mapping[str, str], notes: list[Not
             _prepend(readings, np.array(meters[old]), np.array(meters[last]), live[old], live[new][0], reference)
         latest |= dict.fromkeys(earlier, last)
     if latest:
-        notes.append(f"Continued the series of {counted(len(latest), 'replaced meter')}: {examples(sorted(latest))}.")
+        notes.append(
+            Note(
+                f"Continued the series of {counted(len(latest), 'replaced meter')}: {examples(sorted(latest))}.",
+                NoteCode.JOINED,
+            )
+        )
     if apart:
         notes.append(
-            f"Kept apart the meters at {counted(len(apart), 'service point')}, as they overlap in time or have "
-            f"different channels: {examples(sorted(apart))}."
+            Note(
+                f"Kept apart the meters at {counted(len(apart), 'service point')}, as they overlap in time or have "
+                f"different channels: {examples(sorted(apart))}.",
+                NoteCode.DOUBTFUL_INPUT,
+            )
         )
     return latest
 
@@ -61,9 +79,9 @@ def _live(readings: Readings, rows: list[int]) -> Ints:
 
 def _reference(voltage: Floats) -> Floats:
     """The course of the supply's voltage, from the channels that have most readings."""
-    fullest = voltage[np.argsort(-(voltage > 0).sum(axis=1), kind="stable")[:MOST_REFERENCES]]
+    fullest = voltage[np.argsort(-(voltage > 0).sum(axis=1), kind="stable")[:SAMPLE]]
     fullest = np.where(fullest > 0, fullest, np.nan)
-    return median(fullest / median(fullest, 1)[:, None], 0)
+    return common_mode(per_unit(fullest))
 
 
 def _prepend(readings: Readings, old: Ints, new: Ints, live: Ints, start: int, reference: Floats) -> None:

@@ -1,9 +1,13 @@
-"""Faults in the values themselves: power cuts, wrong scales, spikes, stuck and dead meters, and rounding."""
+"""Faults in the voltages themselves: power cuts, spikes, stuck and dead meters, wrong scales and rounding.
+
+Each test compares a channel with its own median and its own usual steps, so it needs no nominal voltage.
+"""
 
 import numpy as np
 
 from voltprint.model.faults import Kind, RepairLog
 from voltprint.numerics.arrays import Bools, Floats, Ints, median, tally
+from voltprint.numerics.common_mode import common_mode
 from voltprint.preprocess.roster import FEWEST_READINGS
 
 SHALLOWEST = 0.02
@@ -17,15 +21,69 @@ GAP = 2.2
 COMPANY = 3
 """The channels that must show a cut plainly before it is looked for on the others."""
 DEEPEST_FROM_LOAD = 0.12
+"""The deepest dip that a customer's own load can explain, as a share of the voltage."""
 SIDE = np.arange(1, 4)
 """The readings before and after a dip whose median is the level around it."""
+SCALES = (10, 100, 1000)
+"""The factors by which a wrong unit or decimal point scales a voltage."""
+POSSIBLE = (0.6, 1.3)
+"""The range of a voltage over its channel's median."""
+SPIKE = 0.06
+"""The least jump, as a share of the voltage, that can be a spike."""
+SPIKE_STEPS = 20
+"""How many of a channel's usual steps such a jump must also exceed."""
+STUCK_HOURS = 4
+"""The shortest run of one value that can mean a stuck meter."""
+
+
+def mend_values(log: RepairLog, *, one_level: bool = True, steady: Bools | None = None) -> None:
+    """Leave out the readings of power cuts, spikes and stuck meters, and put wrong scales right.
+
+    Args:
+        log: The readings, which are changed in place, and the list of what was found.
+        one_level: Whether all channels should read alike, as on an LV network. Only then can a scale be seen as wrong.
+        steady: The channels whose voltage may truly hold still, and is never taken for stuck.
+    """
+    voltage = log.voltage
+    for row in np.flatnonzero((voltage <= 0).any(axis=1) & ~(voltage > 0).any(axis=1)):
+        log.note(row, Kind.ALWAYS_ZERO, "Left out: it only ever reads zero.", fatal=True)
+    off = voltage <= 0
+    voltage[off] = np.nan
+    level = median(voltage, 1)
+    rounded = np.all((voltage == np.round(voltage)) | np.isnan(voltage), axis=1) & (level < 500)
+    ratio = voltage / level[:, None]
+    wild = _voltage_spikes(ratio)
+    cut, lone = partial_cuts(ratio, off, log.readings.p_kw)
+    # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
+    garbled = (wild & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
+    wild[garbled] |= lone[garbled]
+    cut[garbled] &= ~lone[garbled]
+    log.outage[:] = (off | cut) & ~np.isnan(level)[:, None]
+    log.drop(off | cut, Kind.OUTAGE)
+    log.drop(wild & ~cut, Kind.SPIKE)
+    _drop_stuck(log, steady)
+    if one_level:
+        alive = ~np.isnan(voltage).all(axis=1)
+        _rescale(log, np.where(alive, level, np.nan))
+        for row in np.flatnonzero(rounded & alive):
+            log.note(row, Kind.ROUNDED, "Used as it is; coarse readings need more days.")
 
 
 def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools, Bools]:
-    """The readings that include a cut; and those of them that nothing but their depth speaks for.
+    """Find the readings that are low because the supply was off for part of their interval.
 
-    `ratio` is each voltage over its channel's median, and is NaN where missing or `off`. A dip is measured from the
-    lower of the levels before and after it, so a step that lasts is none.
+    A meter that reports the mean of an interval reads (1 - f) V if it was off for a share f of it. The depth of a dip
+    is 1 - V(t) / min(level before, level after), so a step that lasts, such as a tap change, has none. A dip is a cut
+    if it is several times the channel's own large steps and its load does not explain it, or if it lies beside a zero,
+    or if other channels dip as deeply at the same time.
+
+    Args:
+        ratio: Each voltage over its channel's median. NaN where it is missing or `off`.
+        off: The readings of zero volts.
+        p_kw: Each channel's power in kW, if that is known.
+
+    Returns:
+        The readings that include a cut, and those among them whose depth is the only sign of it.
     """
     cut, lone = np.zeros_like(off), np.zeros_like(off)
     seen = ~np.isnan(ratio)
@@ -63,6 +121,48 @@ def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools,
     return cut, lone
 
 
+def spikes(series: Floats, least: Floats | float = 0.0, usual_steps: float = 5) -> Bools:
+    """The readings that stand far from those around them.
+
+    A reading x(t) is a spike if |x(t) - m(t)| > max(least, k d). Here m is the median of the seven readings centred
+    on it, and d is the series' median step from one reading to the next. A running median follows a step that lasts,
+    so a tap change is no spike.
+
+    Args:
+        series: Of any shape, with time last and NaN for gaps.
+        least: The smallest jump that counts, in the series' unit. It broadcasts against `series`.
+        usual_steps: The multiple k.
+    """
+    rows, least = (
+        series.reshape(-1, series.shape[-1]),
+        np.broadcast_to(least, series.shape).reshape(-1, series.shape[-1]),
+    )
+    row, step = np.nonzero(~np.isnan(rows))
+    found = np.zeros(rows.shape, bool)
+    found[row, step] = _stand_out(rows, row, step, least[row, step], usual_steps)
+    return found.reshape(series.shape)
+
+
+def _voltage_spikes(ratio: Floats) -> Bools:
+    """Impossible values, and the spikes in what is left of each channel beside the common mode."""
+    wrong = (ratio < POSSIBLE[0]) | (ratio > POSSIBLE[1])
+    local = np.where(wrong, np.nan, ratio)
+    local -= common_mode(local, sampled=True)
+    rows, steps = np.divmod(np.flatnonzero(np.abs(local) > SPIKE), local.shape[1])
+    lone = _stand_out(local, rows, steps, SPIKE, SPIKE_STEPS)
+    wrong[rows[lone], steps[lone]] = True
+    return wrong
+
+
+def _stand_out(series: Floats, rows: Ints, steps: Ints, least: Floats | float, usual_steps: float) -> Bools:
+    """The test of ``spikes``, on the given readings only."""
+    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, series.shape[1] - 1)
+    jump = np.abs(series[rows, steps] - median(series[rows[:, None], around], 1))
+    busy, which = np.unique(rows, return_inverse=True)
+    usual = np.nan_to_num(median(np.abs(np.diff(series[busy])), 1))
+    return jump > np.maximum(least, usual_steps * usual[which])
+
+
 def _large_step(steps: Floats) -> float:
     """In a short record the few largest steps are passed over, as they may be the cuts' own."""
     rank = max(min(int(LARGE_STEP * len(steps)), len(steps) - 7), len(steps) // 2)
@@ -86,96 +186,12 @@ def _as_deep_as_others(steps: Ints, depth: Floats, plain: Bools) -> Bools:
     return shared
 
 
-SCALES = {"10": 10, "100": 100, "1000": 1000}
-POSSIBLE = (0.6, 1.3)
-"""The range of a voltage over its channel's median."""
-SPIKE = 0.06
-"""The least jump, as a share of the voltage, that can be a spike."""
-STUCK_HOURS = 4
-
-
-def mend_values(log: RepairLog) -> None:
-    voltage = log.voltage
-    for row in np.flatnonzero((voltage <= 0).any(axis=1) & ~(voltage > 0).any(axis=1)):
-        log.note(row, Kind.ALWAYS_ZERO, "Left out: it only ever reads zero.", fatal=True)
-    off = voltage <= 0
-    voltage[off] = np.nan
-    level = median(voltage, 1)
-    rounded = np.all((voltage == np.round(voltage)) | np.isnan(voltage), axis=1) & (level < 500)
-    ratio = voltage / level[:, None]
-    wild = _spikes(ratio)
-    cut, lone = partial_cuts(ratio, off, log.readings.p_kw)
-    # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
-    garbled = (wild & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
-    wild[garbled] |= lone[garbled]
-    cut[garbled] &= ~lone[garbled]
-    log.outage[:] = (off | cut) & ~np.isnan(level)[:, None]
-    log.drop(off | cut, Kind.OUTAGE)
-    log.drop(wild & ~cut, Kind.SPIKE)
-    _drop_stuck(log)
-    alive = ~np.isnan(voltage).all(axis=1)
-    _rescale(log, np.where(alive, level, np.nan))
-    for row in np.flatnonzero(rounded & alive):
-        log.note(row, Kind.ROUNDED, "Used as it is; coarse readings need more days.")
-
-
-def _rescale(log: RepairLog, level: Floats) -> None:
-    ratio = level / median(level, 0)
-    for name, scale in SCALES.items():
-        for factor in (scale, 1 / scale):
-            log.rescale(np.abs(ratio / factor - 1) < 0.08, name, factor)
-
-
-def _spikes(ratio: Floats) -> Bools:
-    """Impossible values, and lone readings far beyond anything that the channel's own load does."""
-    wrong = (ratio < POSSIBLE[0]) | (ratio > POSSIBLE[1])
-    local = np.where(wrong, np.nan, ratio)
-    local -= median(local[:: len(local) // 200 + 1], 0)
-    rows, steps = np.divmod(np.flatnonzero(np.abs(local) > SPIKE), local.shape[1])
-    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, ratio.shape[1] - 1)
-    jump = np.abs(local[rows, steps] - median(local[rows[:, None], around], 1))
-    busy, which = np.unique(rows, return_inverse=True)
-    usual = np.nan_to_num(median(np.abs(np.diff(local[busy])), 1))
-    lone = jump > np.maximum(SPIKE, 20 * usual[which])
-    wrong[rows[lone], steps[lone]] = True
-    return wrong
-
-
-def spikes(series: Floats, least: Floats | float = 0.0, usual_steps: float = 20) -> Bools:
-    """The readings that stand far from those around them.
-
-    A reading x(t) is a spike if |x(t) - m(t)| > max(least, k d). Here m is the median of the seven readings centred
-    on it, and d is the series' median step from one reading to the next. A running median follows a step that lasts,
-    so a tap change is no spike.
-
-    Args:
-        series: Of any shape, with time last and NaN for gaps.
-        least: The smallest jump that counts, in the series' unit. It broadcasts against `series`.
-        usual_steps: The multiple k.
-    """
-    rows, least = (
-        series.reshape(-1, series.shape[-1]),
-        np.broadcast_to(least, series.shape).reshape(-1, series.shape[-1]),
-    )
-    row, step = np.nonzero(~np.isnan(rows))
-    found = np.zeros(rows.shape, bool)
-    found[row, step] = _stand_out(rows, row, step, least[row, step], usual_steps)
-    return found.reshape(series.shape)
-
-
-def _stand_out(series: Floats, rows: Ints, steps: Ints, least: Floats | float, usual_steps: float) -> Bools:
-    """The test of ``spikes``, on the given readings only."""
-    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, series.shape[1] - 1)
-    jump = np.abs(series[rows, steps] - median(series[rows[:, None], around], 1))
-    busy, which = np.unique(rows, return_inverse=True)
-    usual = np.nan_to_num(median(np.abs(np.diff(series[busy])), 1))
-    return jump > np.maximum(least, usual_steps * usual[which])
-
-
-def _drop_stuck(log: RepairLog) -> None:
+def _drop_stuck(log: RepairLog, steady: Bools | None) -> None:
     """Runs of one value that are far longer than rounding explains; a channel that is nothing else is dead."""
     voltage, times = log.voltage, log.readings.times
     seen = ~np.isnan(voltage)
+    if steady is not None:
+        seen[steady] = False
     values, count = voltage[seen], tally(seen, 1)
     if not len(values):
         return
@@ -196,3 +212,10 @@ def _drop_stuck(log: RepairLog) -> None:
     for row in np.flatnonzero(dead):
         log.note(row, Kind.DEAD, "Left out: its voltage never changes.", fatal=True)
     log.drop(stuck & ~dead[:, None], Kind.STUCK)
+
+
+def _rescale(log: RepairLog, level: Floats) -> None:
+    ratio = level / median(level, 0)
+    for scale in SCALES:
+        for factor in (scale, 1 / scale):
+            log.rescale(np.abs(ratio / factor - 1) < 0.08, str(scale), factor)

@@ -1,4 +1,7 @@
-"""What each channel's voltage is across, as its level and its neighbours show: two phases, or a leg of a winding."""
+"""What each channel's voltage is across: a phase and neutral, two phases, or one leg of a split-phase winding.
+
+The records seldom say, so it is worked out from the channel's level and from how its neighbours move.
+"""
 
 from dataclasses import replace
 
@@ -9,6 +12,7 @@ from voltprint.model.faults import Kind, RepairLog
 from voltprint.model.readings import LINE_CHANNELS, Readings
 from voltprint.model.supply import PAIRS, PHASES, THREE_PHASE
 from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, Texts, median, unit
+from voltprint.numerics.common_mode import local_steps
 from voltprint.numerics.grouped import highest
 
 LEG_V = (95, 140)
@@ -18,8 +22,9 @@ LINE_V = (360, 440)
 TOO_LOW_V = (129, 145)
 """230 V over √3, which is above the standard voltages to neutral."""
 NETWORK = (0.08, 0.4)
-"""The share of two legs' difference that others' voltages explain, from which they are two phases: among neighbours on
-a three-phase transformer, and elsewhere."""
+"""A meter's two channels are two phases, not two legs, if other meters explain this share of their difference.
+
+The first figure holds where its neighbours are on a three-phase transformer, and the second elsewhere."""
 ROOT_3 = "the square root of 3"
 UNKNOWN_V = (145, 178)
 """No standard supply has this voltage at all."""
@@ -30,12 +35,18 @@ UNEQUAL = 1.4
 
 
 def join_legs(readings: Readings, recorded: Texts) -> tuple[Readings, Texts]:
-    """The readings with the two legs of each split-phase meter added up to one channel; and those meters.
+    """Add up the two legs of each split-phase meter to one 240 V channel.
 
-    A 120/208 V network meter has two such channels too, but they are two phases, and stay apart.
+    A 120/208 V network meter also has two channels near 120 V, but they are two phases, and stay apart. Two legs share
+    one primary voltage, so their difference is only the shift of their own neutral. The difference between two phases
+    shows in other meters' voltages too.
 
     Args:
+        readings: These are not changed.
         recorded: Each channel's phase on record.
+
+    Returns:
+        The new readings, and the meters whose legs were added up.
     """
     meter = pd.factorize(readings.meter)[0]
     channels = np.bincount(meter)[meter]
@@ -49,8 +60,7 @@ def join_legs(readings: Readings, recorded: Texts) -> tuple[Readings, Texts]:
     if not len(first):
         return readings, readings.meter[:0]
 
-    # Two legs have one primary voltage, so only the neutral parts them. Two phases differ as others' voltages do.
-    steps = _local_steps(voltage / level[:, None])
+    steps = np.nan_to_num(local_steps(voltage / level[:, None]))
     difference, steps[first] = steps[first] - steps[second], steps[first] + steps[second]
     witness = (~low | (channels == 3) | np.isin(np.arange(len(meter)), first)) & (meter != meter[first, None])
     explained = _explained(difference, steps, witness)
@@ -77,10 +87,15 @@ def join_legs(readings: Readings, recorded: Texts) -> tuple[Readings, Texts]:
 
 
 def find_line_to_line(log: RepairLog, recorded: Texts) -> Bools:
-    """The channels that read between two phases on a network where others read to neutral.
+    """Find the channels that read between two phases on a network where others read to neutral.
 
-    A single-phase meter that reads 400 V is wrongly scaled, and is mended, unless its record names two phases. So are a
-    few that read √3 too low. One that fits no known supply is left out.
+    Such a channel's level is √3 times that of the others. A single-phase meter that reads 400 V is taken to be wrongly
+    scaled, and is mended, unless its record names two phases. A few channels that read √3 too low are mended too. A
+    meter whose level fits no known supply is left out.
+
+    Args:
+        log: The readings, which are changed in place, and the list of what was found.
+        recorded: Each channel's phase on record.
     """
     readings, level = log.readings, median(log.voltage, 1)
     meter, heard = pd.factorize(readings.meter)[0], ~np.isnan(level)
@@ -108,12 +123,6 @@ def _level_below(level: Floats) -> Floats:
     ordered = np.append(np.sort(level[~np.isnan(level)]), np.nan)
     start, stop = (np.searchsorted(ordered[:-1], level / ratio) for ratio in (2.25, 1.55))
     return ordered[np.where(stop > start + 1, (start + stop) // 2, -1)]
-
-
-def _local_steps(relative: Floats) -> Floats:
-    """Each channel's steps less the median step of all; zero where there is none."""
-    steps = np.diff(relative)
-    return np.nan_to_num(steps - median(steps[:: len(steps) // 200 + 1], 0))
 
 
 def _explained(targets: Floats, series: Floats, allowed: Bools) -> Floats:

@@ -7,6 +7,7 @@ import pytest
 from voltprint.impedance.mv_model import predict
 from voltprint.impedance.regime_test import find_clusters
 from voltprint.papers.parameters.calibration import calibrate_as_published
+from voltprint.preprocess.cleaning import clean_measurements
 from voltprint.simulate import FeederSpec, simulate_feeder
 
 SPEC = FeederSpec(transformers=3, days=8, future_days=1, interval_minutes=30, primary_meters=True)
@@ -14,7 +15,8 @@ SPEC = FeederSpec(transformers=3, days=8, future_days=1, interval_minutes=30, pr
 
 @cache
 def feeder_case(**changes):
-    return simulate_feeder(replace(SPEC, **changes), seed=0)
+    case = simulate_feeder(replace(SPEC, **changes), seed=0)
+    return replace(case, measurements=clean_measurements(case.feeder, case.measurements))
 
 
 @cache

@@ -1,31 +1,47 @@
-"""What all three solvers are given: how far the node equations are from the readings."""
+"""What all three solvers maximise: the posterior of the unknowns under the node equations.
+
+    log p(z) = -|A e(z)|² / 2 - Σ (v + 1) / 2 · ln(1 + zₖ² / v) + constant.
+
+Here e holds the errors of the modelled voltages and powers, and A whitens them. Each zₖ is an unknown's distance from
+its usual value, in tolerances, and has a Student's t prior with v = ``FREEDOM``.
+"""
 
 from copy import copy
 from dataclasses import dataclass, fields
 
 import numpy as np
 
-from voltprint.impedance.loads import Loads, spikes, spread
+from voltprint.impedance.loads import Loads
 from voltprint.impedance.mv_fit import (
-    CENTRE,
-    OUTLIER,
     POWER_FLOOR,
-    TOLERANCE,
     VOLTAGE_FLOOR,
     Fit,
-    Likelihood,
     power_scale,
 )
 from voltprint.impedance.mv_model import Reading
+from voltprint.impedance.mv_prior import CENTRE, TOLERANCE
 from voltprint.impedance.node_equations import Flow
-from voltprint.numerics.arrays import Bools, Floats, Ints, median
+from voltprint.numerics.arrays import Floats, Ints, median, spread
+from voltprint.numerics.gauss_newton import OUTLIER, Likelihood, whitening_matrix
 
-BLOCK = 24
-"""Errors that last are weighed by the spread of their sums over this many samples."""
 FEWEST = 5
 """A meter with fewer readings is left out."""
-RIDGE = 0.05
-"""Added to each combination of errors' variance, as a share of one meter's, so that none is trusted without limit."""
+FREEDOM = 4
+"""The degrees of freedom of the Student's t prior, whose tails let a booked value be grossly wrong."""
+NUDGE = 0.1
+"""The step of the finite differences, in tolerances."""
+DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What a solver found for one set of times."""
+
+    values: Floats
+    draws: Floats
+    """From the posterior, or its normal approximation: (draws, unknowns)."""
+    likelihood: Likelihood
+    diagnostics: dict[str, float]
 
 
 class Misfit:
@@ -47,12 +63,12 @@ class Misfit:
         )
         odd = np.abs(power - median(power, 1)[:, None]) > OUTLIER * np.maximum(spread(power), POWER_FLOOR)[:, None]
         wrong_load = (np.isnan(voltage) & ~np.isnan(measured.voltage_v)).any(axis=0)
-        wrong_load &= spikes(measured.power_va).any(axis=(0, 1))
+        wrong_load &= pilot.power_spikes
         kept = np.vstack([~np.isnan(voltage), ~np.isnan(power) & ~odd]) & ~wrong_load
         self._rows = np.flatnonzero(kept.sum(axis=1) >= FEWEST)
         self._kept, self._voltages = kept[self._rows], int(np.sum(self._rows < len(voltage)))
         floor = np.where(self._rows < len(voltage), VOLTAGE_FLOOR, POWER_FLOOR)
-        self._weights = _weights(self._errors(self._like), self._kept, floor)
+        self._weights = whitening_matrix(self._errors(self._like), self._kept, floor)
 
     def __call__(self, values: Floats) -> Floats:
         """Solve the feeder, and give errors that are independent and of unit variance if `values` are right."""
@@ -64,6 +80,7 @@ class Misfit:
 
     @property
     def samples(self) -> int:
+        """The number of times."""
         return self._kept.shape[1]
 
     def at(self, times: Ints) -> "Misfit":
@@ -88,40 +105,8 @@ class Misfit:
         return errors
 
 
-def _columns(arrays: Loads | Flow, times: Ints) -> list[np.ndarray]:
-    return [np.take(getattr(arrays, field.name), times, axis=-1) for field in fields(arrays)]
-
-
-def _weights(errors: Floats, kept: Bools, floor: Floats) -> Floats:
-    """A matrix that takes out the errors' correlation between meters, and scales them by their long-run spread."""
-    scale = np.hypot(np.sqrt(np.sum(errors**2, axis=1) / kept.sum(axis=1)), floor)
-    scaled, count = errors / scale[:, None], errors.shape[1]
-    rotation = np.linalg.eigh(scaled @ scaled.T)[1].T if count > 4 * len(errors) else np.eye(len(errors))
-    turned = rotation @ scaled
-    sums = np.add.reduceat(turned, np.arange(0, count, BLOCK), axis=1)
-    variance = np.maximum(np.sum(turned**2, axis=1), np.sum(sums**2, axis=1)) / count
-    variance += RIDGE + rotation**2 @ (floor / scale) ** 2
-    return rotation / scale / np.sqrt(variance)[:, None]
-
-
-FREEDOM = 4
-"""The degrees of freedom of the Student's t prior, whose tails let a booked value be grossly wrong."""
-NUDGE = 0.1
-"""The step of the finite differences, in tolerances."""
-DRAWS = 2000
-
-
-@dataclass(frozen=True)
-class Solution:
-    values: Floats
-    draws: Floats
-    """From the posterior, or its normal approximation: (draws, unknowns)."""
-    likelihood: Likelihood
-    diagnostics: dict[str, float]
-
-
 class Problem:
-    """The solvers' unknowns are each value's distance from its usual one, in tolerances."""
+    """The likelihood of one set of times. A point holds each unknown's distance from its usual value, in tolerances."""
 
     def __init__(self, misfit: Misfit, earlier: Likelihood | None) -> None:
         self._misfit, kind, start = misfit, misfit.unknowns.kind, misfit.unknowns.start
@@ -133,36 +118,42 @@ class Problem:
         self._slopes = np.empty((len(kind), len(errors)))
         for row, nudge in zip(self._slopes, NUDGE * np.eye(len(kind)), strict=True):
             row[:] = (errors - self.errors(self.pilot + nudge)) / NUDGE
-        self.curvature = self._slopes @ self._slopes.T + self.earlier.curvature
-        """Of the misfit. The equations are so nearly linear that the pilot's serves throughout."""
+        self.information = self._slopes @ self._slopes.T + self.earlier.information
+        """The information matrix at the pilot's values. The equations are nearly linear, so it serves throughout."""
 
     def values(self, point: Floats) -> Floats:
         """The values of ``Unknowns`` at a point."""
         return self.usual + self.tolerance * point
 
     def errors(self, point: Floats) -> Floats:
+        """The whitened errors at a point, from one power flow."""
         return self._misfit(self.values(point))
 
     def log_likelihood(self, point: Floats) -> float:
+        """Of these readings and any earlier ones, apart from a constant."""
         errors = self.errors(point)
-        return float(self.earlier.pull @ point - (errors @ errors + point @ self.earlier.curvature @ point) / 2)
+        return self.earlier.log(point) - float(errors @ errors) / 2
 
     def gradient(self, point: Floats) -> Floats:
         """Of the log likelihood."""
-        return self._slopes @ self.errors(point) + self.earlier.pull - self.earlier.curvature @ point
+        return self._slopes @ self.errors(point) + self.earlier.gradient(point)
 
     def likelihood(self, point: Floats) -> Likelihood:
         """The normal approximation about a point."""
-        return Likelihood(self.curvature, self.gradient(point) + self.curvature @ point)
+        return Likelihood.about(point, self.information, self.gradient(point))
 
     def normal_solution(self, point: Floats, seed: int, diagnostics: dict[str, float]) -> Solution:
         """An optimiser's result, with Laplace's approximation for its uncertainty."""
-        factor = np.linalg.cholesky(self.curvature + np.diag(np.minimum(prior_precision(point), 1)))
+        factor = np.linalg.cholesky(self.information + np.diag(np.minimum(prior_precision(point), 1)))
         noise = np.random.default_rng(seed).standard_normal((len(point), DRAWS))
         draws = point + np.linalg.solve(factor.T, noise).T
         return Solution(self.values(point), self.values(draws), self.likelihood(point), diagnostics)
 
 
 def prior_precision(point: Floats) -> Floats:
-    """The precision of the normal priors that pull on a point as the Student's t priors do."""
+    """The precision (v + 1) / (v + z²) of the normal priors that have the Student's t priors' gradient at a point."""
     return (FREEDOM + 1) / (FREEDOM + point**2)
+
+
+def _columns(arrays: Loads | Flow, times: Ints) -> list[np.ndarray]:
+    return [np.take(getattr(arrays, field.name), times, axis=-1) for field in fields(arrays)]
