@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import voltprint
 from voltprint import InputError
-from voltprint.io.readings.reader import read_industry
+from voltprint.io.readings.industry import read_industry
 
 
 def s14(meters, kind="S14"):
@@ -64,7 +64,7 @@ def test_the_season_flag_tells_the_repeated_hour_apart(tmp_path, zone, first):
         ('<Report IdRpt="S14">' + "<a>" * 100, "nested"),
         pytest.param('<Report IdRpt="S14"><Cnc Id="' + "a" * 3_000_000, "runs on", id="endless"),
         (s14({}, "S02"), "only the PRIME voltage profile"),
-        (s14({"a": [("20250110120000000W", 230, 0, 0)]})[:-5], "line 3: is not whole XML"),
+        (s14({"a": [("20250110120000000W", 230, 0, 0)]})[:-5], "line 3: is not complete, valid XML"),
         (s14({"a": [("20250110120000000W", "x", 0, 0)]}), "line 2: V1 'x' is not a number"),
         ("100,NEM13,202503020100,MDP,DNSP\n900\n", "ask for NEM12"),
         (nem12("300,20250301,1\n"), "not valid NEM12"),

@@ -5,11 +5,13 @@ from datetime import date
 
 import pandas as pd
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 
 
 @dataclass(frozen=True)
 class Holidays:
+    """The days that count as holidays: those that are listed, and those in a country's calendar."""
+
     dates: tuple[str, ...] = ()
     """ISO dates, in order."""
     country: str = ""
@@ -28,11 +30,17 @@ class Holidays:
 
 
 def in_country(code: str, years: range) -> set[date]:
-    """A country's holidays, by the ``holidays`` package."""
+    """A country's holidays in the ``years``, from the ``holidays`` package.
+
+    Raises:
+        InputError: The ``code`` is not that of a known country or region, such as ``DE`` or ``DE-BY``.
+    """
     import holidays  # slow to import
 
     country, _, region = code.partition("-")
     try:
         return set(holidays.country_holidays(country, subdiv=region or None, years=years))
     except NotImplementedError as error:
-        raise InputError(f"holidays {code!r}: no such file, nor a known country code such as DE or DE-BY") from error
+        raise InputError(
+            f"holidays {code!r}: no such file, nor a known country code such as DE or DE-BY", ErrorCode.BAD_OPTION
+        ) from error

@@ -1,4 +1,4 @@
-"""Meter readings: as they were stamped, and on a regular time grid."""
+"""Meter readings: as they were stamped, and at evenly spaced times."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -12,38 +12,6 @@ from voltprint.numerics.arrays import Bools, Floats, Ints, Texts
 CHANNELS = ("", "L1", "L2", "L3")
 LINE_CHANNELS = ("L1-L2", "L2-L3", "L3-L1")
 """Voltages between two terminals. On a meter with all three, each carries the power of its first terminal."""
-
-
-@dataclass(frozen=True)
-class Readings:
-    """One row for each channel, sorted by meter and channel, and one column for each time."""
-
-    times: pd.DatetimeIndex
-    """A regular grid, in the input's zone or without one."""
-    meter: Texts
-    """Each channel's meter id."""
-    channel: Texts
-    """One of ``CHANNELS`` or ``LINE_CHANNELS``: blank on a single-phase meter."""
-    voltage: Floats
-    """Volts, as float32 of shape (channels, times). A missing reading is NaN."""
-    p_kw: Floats | None = None
-    """Active power, consumption positive, shaped like ``voltage``."""
-    q_kvar: Floats | None = None
-    """Reactive power, consumption positive, shaped like ``voltage``."""
-    outage: Bools | None = None
-    """The readings that showed a power cut, shaped like ``voltage``. Cleaning finds this and the next."""
-    line_to_line: Bools | None = None
-    """Whether each channel reads between two phases, on a network where others read to neutral."""
-
-    @property
-    def keys(self) -> pd.DataFrame:
-        """Each row's ``meter`` and ``channel``."""
-        return pd.DataFrame({"meter": self.meter, "channel": self.channel}, dtype=str)
-
-    def take(self, rows: Ints | Bools) -> "Readings":
-        """The chosen channels, on the same grid."""
-        arrays = {name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
-        return replace(self, **arrays)
 
 
 @dataclass(frozen=True)
@@ -63,12 +31,12 @@ class Samples:
     instant_of: Ints
     """For each row, an index into ``instants``."""
     values: dict[str, Floats]
-    """For each quantity, one value a row."""
+    """For each quantity, one value a row. Once read, these are ``voltage`` (V), ``p_kw`` and ``q_kvar``."""
     channel_names: Mapping[str, str] = field(default_factory=dict)
     """How the user writes L1, L2 and L3. Empty where the sources have no channels, or differ."""
 
     def times(self, microseconds: Ints) -> pd.DatetimeIndex:
-        """Instants as times in the readings' own zone."""
+        """Instants in microseconds since 1970, as times in the readings' own zone."""
         times = pd.DatetimeIndex(np.asarray(microseconds).astype("datetime64[us]"))
         return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
 
@@ -87,5 +55,37 @@ class Samples:
         )
 
     def describe(self, row: int) -> str:
-        """Enough for a user to find the row."""
+        """Name a row by its meter and time, so that a user can find it."""
         return f"meter {self.meter[self.channel_of[row]]!r} at {self.times(self.instants[self.instant_of[[row]]])[0]}"
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One row for each channel, sorted by meter and channel, and one column for each time."""
+
+    times: pd.DatetimeIndex
+    """Evenly spaced, in the input's zone or without one."""
+    meter: Texts
+    """Each channel's meter id."""
+    channel: Texts
+    """One of ``CHANNELS`` or ``LINE_CHANNELS``: blank on a single-phase meter."""
+    voltage: Floats
+    """Volts, as float32 of shape (channels, times). A missing reading is NaN."""
+    p_kw: Floats | None = None
+    """Active power, consumption positive, shaped like ``voltage``."""
+    q_kvar: Floats | None = None
+    """Reactive power, consumption positive, shaped like ``voltage``."""
+    outage: Bools | None = None
+    """The readings that showed a power cut, shaped like ``voltage``. None until cleaning has run."""
+    line_to_line: Bools | None = None
+    """Whether each channel reads between two phases, on a network where others read to neutral. Set by cleaning."""
+
+    @property
+    def keys(self) -> pd.DataFrame:
+        """Each row's ``meter`` and ``channel``."""
+        return pd.DataFrame({"meter": self.meter, "channel": self.channel}, dtype=str)
+
+    def take(self, rows: Ints | Bools) -> "Readings":
+        """The chosen channels, at the same times."""
+        arrays = {name: own[rows] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **arrays)

@@ -7,41 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import Note, counted
+from voltprint.model.notes import Note, NoteCode, counted
 from voltprint.model.readings import Samples
 from voltprint.model.supply import PLAIN, Spelling
 from voltprint.numerics.arrays import Ints
-
-
-@dataclass(frozen=True)
-class Installations:
-    """Each mapping is by meter, and holds only the meters that have an entry."""
-
-    multiplier: dict[str, float] = field(default_factory=dict)
-    """The current transformer's ratio."""
-    voltage_multiplier: dict[str, float] = field(default_factory=dict)
-    service_point: dict[str, str] = field(default_factory=dict)
-
-    def only(self, meters: Collection[str]) -> "Installations":
-        """The entries of these meters."""
-        return Installations(*({m: v for m, v in own.items() if m in meters} for own in vars(self).values()))
-
-    def primary_values(self, samples: Samples, notes: list[Note]) -> Samples:
-        """The samples as they are on the grid's side of the instrument transformers."""
-        scaled = {*self.multiplier, *self.voltage_multiplier} & {*samples.meter}
-        if not scaled:
-            return samples
-        notes.append(f"Applied the recorded multipliers to the readings of {counted(len(scaled), 'meter')}.")
-        current, voltage = (
-            np.array([ratios.get(meter, 1) for meter in samples.meter], np.float32)
-            for ratios in (self.multiplier, self.voltage_multiplier)
-        )
-        values = {
-            quantity: own * (voltage if quantity == "voltage" else voltage * current)[samples.channel_of]
-            for quantity, own in samples.values.items()
-        }
-        return replace(samples, values=values)
-
 
 LV_ROLES = ("customer", "head")
 KEY = ["meter", "channel"]
@@ -56,8 +25,45 @@ SINGLE_PHASE = "1"
 """The ``phases`` of a single-phase transformer whose phase is not on record."""
 
 
-def _no_rows(index: str, blanks: Mapping[str, object]) -> pd.DataFrame:
-    return pd.DataFrame(blanks, pd.Index([""], dtype=str, name=index))[:0]
+@dataclass(frozen=True)
+class Installations:
+    """How the meters are installed. Each mapping is by meter, and holds only those that have an entry."""
+
+    multiplier: dict[str, float] = field(default_factory=dict)
+    """The current transformer's ratio."""
+    voltage_multiplier: dict[str, float] = field(default_factory=dict)
+    """The voltage transformer's ratio."""
+    service_point: dict[str, str] = field(default_factory=dict)
+    """The point of supply, which stays the same when the meter is replaced."""
+
+    def only(self, meters: Collection[str]) -> "Installations":
+        """The entries of these meters."""
+        return Installations(*({m: v for m, v in own.items() if m in meters} for own in vars(self).values()))
+
+    def primary_values(self, samples: Samples, notes: list[Note]) -> Samples:
+        """The samples as they are on the primary side of the instrument transformers.
+
+        Voltage is multiplied by the voltage transformer's ratio, and power by both ratios. ``notes`` receives the
+        number of meters.
+        """
+        scaled = {*self.multiplier, *self.voltage_multiplier} & {*samples.meter}
+        if not scaled:
+            return samples
+        notes.append(
+            Note(
+                f"Applied the recorded multipliers to the readings of {counted(len(scaled), 'meter')}.",
+                NoteCode.CONVERTED,
+            )
+        )
+        current, voltage = (
+            np.array([ratios.get(meter, 1) for meter in samples.meter], np.float32)
+            for ratios in (self.multiplier, self.voltage_multiplier)
+        )
+        values = {
+            quantity: own * (voltage if quantity == "voltage" else voltage * current)[samples.channel_of]
+            for quantity, own in samples.values.items()
+        }
+        return replace(samples, values=values)
 
 
 @dataclass(frozen=True)
@@ -98,12 +104,16 @@ class Records:
 
     @cached_property
     def installations(self) -> Installations:
+        """The meters' multipliers and service points."""
         own = self.rows.drop_duplicates("meter").set_index("meter")
         current, voltage, point = (own[name][own[name] != ""] for name in INSTALLATION)
         return Installations(current.astype(float).to_dict(), voltage.astype(float).to_dict(), point.to_dict())
 
     def renamed(self, column: str, names: Mapping[str, str]) -> "Records":
-        """With some ids as another input has them. ``original`` keeps the user's."""
+        """The records with some ids in ``column``, which is ``meter`` or ``transformer``, replaced by ``names``.
+
+        ``original`` keeps the user's ids.
+        """
         if not names:
             return self
         cells = self.rows[column].map(lambda name: names.get(name, name)).astype(str)
@@ -116,6 +126,7 @@ class Records:
         return self._with(self.rows.iloc[rows].reset_index(drop=True), self.original[:0])
 
     def without(self, meters: Collection[str]) -> "Records":
+        """The records of all meters but these."""
         kept = ~self.rows.meter.isin(meters)
         return self._with(self.rows[kept], self.original[kept.to_numpy()])
 
@@ -124,7 +135,12 @@ class Records:
         return replace(self, rows=rows, original=original, places=self.places.iloc[np.sort(own[own >= 0])])
 
     def of(self, channels: pd.DataFrame) -> pd.DataFrame:
-        """The ``KEY`` of ``channels`` with each one's record, and whether that record is ``by_channel``."""
+        """Look up the record of each of the ``channels``, by its ``meter`` and ``channel``.
+
+        Returns:
+            Those two columns and the ``FIELDS``. ``by_channel`` says whether the record is the channel's own and not
+                its meter's. A channel with no record is a customer with blank fields.
+        """
         keys = channels[KEY].reset_index(drop=True)
         meters, names = (keys[name].tolist() for name in KEY)
         place, any_row = self._row_of
@@ -146,3 +162,7 @@ class Records:
         keys = zip(self.table.meter.tolist(), self.table.channel.tolist(), strict=True)
         place = {key: row for row, key in enumerate(keys)}
         return place, {meter: row for (meter, _), row in place.items()}
+
+
+def _no_rows(index: str, blanks: Mapping[str, object]) -> pd.DataFrame:
+    return pd.DataFrame(blanks, pd.Index([""], dtype=str, name=index))[:0]

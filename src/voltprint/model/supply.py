@@ -18,50 +18,6 @@ UNNAMED_PHASE = "unnamed "
 PHASE_COLUMNS = ("phase", "recorded_phase", "phase_before", "phase_after")
 
 
-def names_in(phase: str, names: Sequence[str]) -> list[str]:
-    """Of three ``names`` for A, B and C, those that a phase or a pair is made of."""
-    return [names[THREE_PHASE.index(letter)] for letter in phase]
-
-
-def joined(names: Sequence[str]) -> str:
-    """The usual way to write several phases as one, such as ``RY`` or ``L1-L2``."""
-    return ("" if all(len(name) == 1 for name in names) else "-").join(names)
-
-
-@dataclass(frozen=True)
-class Spelling:
-    phases: Mapping[str, str] = field(default_factory=dict)
-    """The user's word for A, B, C, ``PAIRS`` and ``THREE_PHASE``. Empty where the user has written none."""
-    channels: Mapping[str, str] = field(default_factory=dict)
-    """The user's word for L1, L2, L3 and the channels between them."""
-
-    def phase(self, phase: str) -> str:
-        named = phase.removeprefix(UNNAMED_PHASE)
-        return phase.removesuffix(named) + self.phases.get(named, named)
-
-    def channel(self, channel: str) -> str:
-        return self.channels.get(channel, channel)
-
-    def with_channels(self, channels: Mapping[str, str]) -> "Spelling":
-        """With the readings' channels. Where these are letters such as R, Y, B, they also name unnamed phases."""
-        letters = [channels.get(channel, "") for channel in ("L1", "L2", "L3")]
-        if self.phases or not all(letter.isalpha() for letter in letters):
-            return replace(self, channels=channels or self.channels)
-        initials = [letter[0].upper() for letter in letters]
-        several = {phase: joined(names_in(phase, initials)) for phase in (*PAIRS, THREE_PHASE)}
-        return Spelling(dict(zip(THREE_PHASE, letters, strict=True)) | several, channels)
-
-    def table(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The table with its phase and channel columns in the user's words."""
-        words = {**dict.fromkeys(PHASE_COLUMNS, self.phase), "channel": self.channel}
-        return table.assign(
-            **{name: table[name].map(word).astype(table[name].dtype) for name, word in words.items() if name in table}
-        )
-
-
-PLAIN = Spelling()
-
-
 UNKNOWN = -1
 PHASES = ("A", "B", "C")
 CONNECTIONS = (*PHASES, *PAIRS)
@@ -83,13 +39,15 @@ class Supplies:
         return len(self.phase)
 
     def take(self, rows: Ints | Bools) -> "Supplies":
+        """The chosen rows."""
         return Supplies(self.transformer[rows], self.phase[rows])
 
     def same_as(self, other: "Supplies") -> Bools:
+        """For each row, whether ``other`` has the same transformer and phase."""
         return (self.transformer == other.transformer) & (self.phase == other.phase)
 
     def allows(self, other: "Supplies") -> Bools:
-        """Whether `other` agrees with all that is stated here. An ``UNKNOWN`` transformer or phase allows any."""
+        """Whether ``other`` agrees with all that is stated here. An ``UNKNOWN`` transformer or phase allows any."""
         transformer = (self.transformer == UNKNOWN) | (self.transformer == other.transformer)
         return transformer & ((self.phase == UNKNOWN) | (self.phase == other.phase))
 
@@ -99,7 +57,10 @@ class Supplies:
         return Supplies(transformer, np.where(self.phase == UNKNOWN, other.phase, self.phase))
 
     def beside_neutral(self, line_to_line: Bools) -> "Supplies":
-        """With the known phases of these rows as indices into ``CONNECTIONS``, so that they differ from the rest."""
+        """The supplies with their phases as indices into ``CONNECTIONS``.
+
+        The known phase of each ``line_to_line`` row becomes its pair, so that it differs from any supply to neutral.
+        """
         return Supplies(self.transformer, self.phase + len(PHASES) * (line_to_line & (self.phase != UNKNOWN)))
 
     def commonest(self, group: Ints) -> "Supplies":
@@ -109,3 +70,55 @@ class Supplies:
     def numbered(self) -> Ints:
         """For each row, a number from 0 that it shares with the rows on the same supply."""
         return numbered(self.transformer, self.phase)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How the user writes phases and channels, so that results can write them the same way."""
+
+    phases: Mapping[str, str] = field(default_factory=dict)
+    """The user's word for A, B, C, ``PAIRS`` and ``THREE_PHASE``. Empty where the user has written none."""
+    channels: Mapping[str, str] = field(default_factory=dict)
+    """The user's word for L1, L2, L3 and the channels between them."""
+
+    def phase(self, phase: str) -> str:
+        """The user's word for a phase, a pair or all three. The mark of an unnamed phase is kept."""
+        named = phase.removeprefix(UNNAMED_PHASE)
+        return phase.removesuffix(named) + self.phases.get(named, named)
+
+    def channel(self, channel: str) -> str:
+        """The user's word for a channel."""
+        return self.channels.get(channel, channel)
+
+    def with_channels(self, channels: Mapping[str, str]) -> "Spelling":
+        """This spelling, with the readings' words for the ``channels``.
+
+        If the records spell no phases and the channels are letters such as R, Y and B, the phases take those letters
+        too.
+        """
+        letters = [channels.get(channel, "") for channel in ("L1", "L2", "L3")]
+        if self.phases or not all(letter.isalpha() for letter in letters):
+            return replace(self, channels=channels or self.channels)
+        initials = [letter[0].upper() for letter in letters]
+        several = {phase: joined(names_in(phase, initials)) for phase in (*PAIRS, THREE_PHASE)}
+        return Spelling(dict(zip(THREE_PHASE, letters, strict=True)) | several, channels)
+
+    def table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table with its phase and channel columns in the user's words."""
+        words = {**dict.fromkeys(PHASE_COLUMNS, self.phase), "channel": self.channel}
+        return table.assign(
+            **{name: table[name].map(word).astype(table[name].dtype) for name, word in words.items() if name in table}
+        )
+
+
+PLAIN = Spelling()
+
+
+def names_in(phase: str, names: Sequence[str]) -> list[str]:
+    """Of three ``names`` for A, B and C, those that a phase or a pair is made of."""
+    return [names[THREE_PHASE.index(letter)] for letter in phase]
+
+
+def joined(names: Sequence[str]) -> str:
+    """The usual way to write several phases as one, such as ``RY`` or ``L1-L2``."""
+    return ("" if all(len(name) == 1 for name in names) else "-").join(names)

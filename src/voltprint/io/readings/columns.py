@@ -12,30 +12,45 @@ from voltprint.io.readings.layout import EVERY_COLUMN, Column, Plan
 from voltprint.io.readings.measures import Measure, measure, measures, stated_measure
 from voltprint.io.tables.cells import blank_if_missing, numbers, texts
 from voltprint.io.tables.table import Table, given_name, only
-from voltprint.io.tables.timestamps import Stamps, timestamps
+from voltprint.io.tables.timestamps import Timestamps, timestamps
 from voltprint.io.tables.titles import IGNORE, UNIT_WORDS, UNITS, plain
-from voltprint.model.notes import InputError, Note, counted, examples
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.options import ReadingOptions
 from voltprint.numerics.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
-class Strand:
-    """Values in our units, NaN where blank."""
+class Measurement:
+    """The values of one column that have one type and unit: in V, A, degrees, kW, kvar or kWh, and NaN where blank."""
 
     title: str
     """The column's title or, where there is a type column, the type."""
     column: Column
     measure: Measure
     given: bool
+    """Whether the user named it."""
     kind: int
-    """Strands of one kind have the same ``rows``."""
+    """The number of its type and unit. Measurements of one kind have the same ``rows``."""
     rows: Ints | slice
     values: Floats
 
 
-def read_strands(table: Table, plan: Plan, stem: str, names: Mapping[str, str], notes: list[Note]) -> list[Strand]:
-    """A strand for each column of numbers, and each type and unit in it, that is of use."""
+def read_measurements(
+    table: Table, plan: Plan, stem: str, names: Mapping[str, str], notes: list[Note]
+) -> list[Measurement]:
+    """Read a measurement from each column of numbers, for each usable type and unit in it.
+
+    Args:
+        table: The loaded table.
+        plan: What each column is for.
+        stem: The name of the file or sheet, which may say what the numbers are.
+        names: The user's names for titles and types, from ``--column``.
+        notes: Receives the types that were not used, and any quantity that was assumed.
+
+    Raises:
+        InputError: A unit is unknown, no type is a voltage or a power, too many cells are not numbers, or the numbers
+            do not look like the quantity that had to be assumed.
+    """
     kinds = _kinds(table)
     stated = {column.words: measure(column.words) for column in plan.columns.values()}
     unstated = "" if "type" in plan.roles else names.get(EVERY_COLUMN) or stated_measure(stem)
@@ -49,7 +64,7 @@ def read_strands(table: Table, plan: Plan, stem: str, names: Mapping[str, str], 
         return f"{words} ({unit})" if fits or len(stated) == 1 else words
 
     meaning = measures(describe(words, kind, unit) for words in stated for kind, unit, _ in kinds)
-    strands = []
+    measurements = []
     unknown: dict[str, int] = {}
     for name, column in plan.columns.items():
         own = [meaning[describe(column.words, kind, unit)] for kind, unit, _ in kinds]
@@ -59,23 +74,109 @@ def read_strands(table: Table, plan: Plan, stem: str, names: Mapping[str, str], 
                 scaled = values[rows] if one.scale == 1 else values[rows] * one.scale
                 title = kind or (column.words if column.meter or column.clock else plan.header[column.position])
                 given = column.given or given_name(kind, names) is not None
-                strands.append(Strand(title, column, one, given, number, rows, scaled))
+                measurements.append(Measurement(title, column, one, given, number, rows, scaled))
             elif (filled := int((~np.isnan(values[rows])).sum())) and given_name(kind, names) != IGNORE:
                 if not kind:
                     what = examples([unit or unstated])
-                    raise InputError(f"{table.name}: {what} is not a known unit or quantity for {examples([name])}")
+                    raise InputError(
+                        f"{table.name}: {what} is not a known unit or quantity for {examples([name])}",
+                        ErrorCode.BAD_VALUE,
+                    )
                 label = f"{kind} ({unit})" if unit else kind
                 unknown[label] = unknown.get(label, 0) + filled
-    if unknown and not strands:
+    if unknown and not measurements:
         raise InputError(
             f"{table.name}: no type is a voltage or a power; found {examples(unknown, 8)}; "
-            "name one with --column TYPE=voltage"
+            "name one with --column TYPE=voltage",
+            ErrorCode.MISSING_COLUMN,
         )
     if unknown:
-        notes.append(f"{table.name}: did not use {counted(sum(unknown.values()), 'value')} of {examples(unknown, 8)}.")
+        notes.append(
+            Note(
+                f"{table.name}: did not use {counted(sum(unknown.values()), 'value')} of {examples(unknown, 8)}.",
+                NoteCode.NOT_USED,
+            )
+        )
     if not any(one and one.quantity for one in stated.values()) and not any(kind or unit for kind, unit, _ in kinds):
-        _say_what_was_assumed(table.name, strands, names, notes)
-    return strands
+        _check_assumed_quantity(table.name, measurements, names, notes)
+    return measurements
+
+
+def preferred(
+    measurements: list[Measurement], channels: Callable[[Measurement], Ints], name: str, notes: list[Note]
+) -> list[Measurement]:
+    """Keep, for each channel, only the best measurement of each quantity.
+
+    One that the user named is best. After that, a power comes before an energy, and a mean before a snapshot.
+
+    Args:
+        measurements: All those of one source.
+        channels: Gives the number of the channel of each of a measurement's values.
+        name: What to call the source in a message.
+        notes: Receives the types that were passed over.
+
+    Raises:
+        InputError: Two are equally good, or a power beside an export could be either the import or the net.
+    """
+    _refuse_unclear_flow(measurements, name)
+    slots: dict[object, dict[object, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    for measurement in measurements:
+        column, measure = measurement.column, measurement.measure
+        slot = (column.meter, measure.quantity, measure.flow, measure.phase)
+        slots[slot][plain(measurement.title), column.clock == "" and column.position, measure.rank].append(measurement)
+    kept: list[Measurement] = []
+    passed_over: list[str] = []
+    for candidates in slots.values():
+        rivals = sorted(candidates.values(), key=lambda rival: _rank(rival[0]))
+        if len(rivals) == 1:
+            kept += rivals[0]
+            continue
+        filled = [np.unique(np.concatenate([channels(m)[~np.isnan(m.values)] for m in rival])) for rival in rivals]
+        for number, rival in enumerate(rivals):
+            for better, own in zip(rivals[:number], filled, strict=False):
+                if _rank(better[0]) == _rank(rival[0]) and np.isin(filled[number], own).any():
+                    titles = [one[0].title or one[0].column.meter for one in (better, rival)]
+                    only(str(rival[0].measure), [0, 1], titles, name)
+            taken = np.concatenate([filled[0][:0], *filled[:number]])
+            if number and np.isin(filled[number], taken).all():
+                passed_over += [rival[0].title] if rival[0].title and isinstance(rival[0].rows, np.ndarray) else []
+            else:
+                kept += [replace(m, values=np.where(np.isin(channels(m), taken), np.nan, m.values)) for m in rival]
+    if passed_over:
+        notes.append(
+            Note(
+                f"{name}: did not use {examples(dict.fromkeys(passed_over), 8)}, "
+                "as another type measures the same thing better.",
+                NoteCode.NOT_USED,
+            )
+        )
+    return kept
+
+
+def read_times(table: Table, plan: Plan, needed: dict[str, Bools], options: ReadingOptions) -> dict[str, Timestamps]:
+    """Read the table's timestamps, by the zone and the date order in ``options``.
+
+    Where the ``plan`` has one row a day, ``needed`` gives the rows that have a reading at each time of day, such as
+    ``00:30``. Otherwise its only key is blank. The result has the same keys.
+
+    Raises:
+        InputError: As for ``timestamps``.
+    """
+    column = "date" if "date" in plan.roles else "timestamp"
+    utc = "utc" in plain(plan.header[plan.roles[column]]).split("_")
+    zone = "UTC" if utc else options.timezone
+    found = {}
+    for clock, rows in needed.items():
+        if rows.any():
+            own = table
+            if clock:
+                kept = {name: table.data[name] for name in plan.roles}
+                own = replace(table, data=pa.table(kept | {"time": pa.repeat(clock, len(rows))}))
+            time = "time" if "time" in own.data.column_names else None
+            stamps = timestamps(own, column, rows, time_column=time, zone=zone, date_order=options.date_order)
+            found[clock] = replace(stamps, zone=options.zone or stamps.zone)
+    unused = replace(next(iter(found.values())), readable=np.zeros(len(table.data), bool))
+    return {clock: found.get(clock, unused) for clock in needed}
 
 
 def _kinds(table: Table) -> list[tuple[str, str, Ints | slice]]:
@@ -99,94 +200,42 @@ def _numbers(table: Table, name: str, column: Column, precise: bool) -> Floats:
         if not column.meter:
             raise
         fix = "if that column is not one meter's readings, name it with --column TITLE=meter or TITLE=ignore"
-        raise InputError(f"{error}; {fix}") from None
+        raise InputError(f"{error}; {fix}", error.code) from None
 
 
-def _say_what_was_assumed(name: str, strands: list[Strand], names: Mapping[str, str], notes: list[Note]) -> None:
-    if EVERY_COLUMN in names or not strands:
+def _check_assumed_quantity(
+    name: str, measurements: list[Measurement], names: Mapping[str, str], notes: list[Note]
+) -> None:
+    if EVERY_COLUMN in names or not measurements:
         return
-    taken = replace(strands[0].measure, phase="")
-    sample = [strand.values for strand in strands[:: len(strands) // 32 + 1] if (strand.values > 0).any()]
+    taken = replace(measurements[0].measure, phase="")
+    sample = [
+        measurement.values
+        for measurement in measurements[:: len(measurements) // 32 + 1]
+        if (measurement.values > 0).any()
+    ]
     if sample and are_steady(sample) != (taken.quantity == "voltage"):
         raise InputError(
             f"{name}: nothing says what its numbers are, and they do not look like {taken}; "
-            "say so with --column '*=voltage' or '*=p_kw', or in the file's name"
+            "say so with --column '*=voltage' or '*=p_kw', or in the file's name",
+            ErrorCode.AMBIGUOUS,
         )
-    notes.append(f"{name}: its titles name no quantity; took the numbers as {taken}.")
+    notes.append(Note(f"{name}: its titles name no quantity; took the numbers as {taken}.", NoteCode.ASSUMED))
 
 
-def preferred(strands: list[Strand], channels: Callable[[Strand], Ints], name: str, notes: list[Note]) -> list[Strand]:
-    """The strands, with each channel left only its best of each quantity. Two that are as good are an error.
-
-    What the user named is best; then a power before an energy, and a mean before a snapshot.
-    """
-    _refuse_unclear_flow(strands, name)
-    slots: dict[object, dict[object, list[Strand]]] = defaultdict(lambda: defaultdict(list))
-    for strand in strands:
-        column, measure = strand.column, strand.measure
-        slot = (column.meter, measure.quantity, measure.flow, measure.phase)
-        slots[slot][plain(strand.title), column.clock == "" and column.position, measure.rank].append(strand)
-    kept: list[Strand] = []
-    passed_over: list[str] = []
-    for candidates in slots.values():
-        rivals = sorted(candidates.values(), key=lambda rival: _rank(rival[0]))
-        if len(rivals) == 1:
-            kept += rivals[0]
-            continue
-        filled = [np.unique(np.concatenate([channels(s)[~np.isnan(s.values)] for s in rival])) for rival in rivals]
-        for number, rival in enumerate(rivals):
-            for better, own in zip(rivals[:number], filled, strict=False):
-                if _rank(better[0]) == _rank(rival[0]) and np.isin(filled[number], own).any():
-                    titles = [one[0].title or one[0].column.meter for one in (better, rival)]
-                    only(str(rival[0].measure), [0, 1], titles, name)
-            taken = np.concatenate([filled[0][:0], *filled[:number]])
-            if number and np.isin(filled[number], taken).all():
-                passed_over += [rival[0].title] if rival[0].title and isinstance(rival[0].rows, np.ndarray) else []
-            else:
-                kept += [replace(s, values=np.where(np.isin(channels(s), taken), np.nan, s.values)) for s in rival]
-    if passed_over:
-        notes.append(f"{name}: did not use {examples(dict.fromkeys(passed_over), 8)}, having a better measure of it.")
-    return kept
+def _rank(measurement: Measurement) -> tuple[int, ...]:
+    return not measurement.given, *measurement.measure.rank
 
 
-def _rank(strand: Strand) -> tuple[int, ...]:
-    return not strand.given, *strand.measure.rank
-
-
-def _refuse_unclear_flow(strands: list[Strand], name: str) -> None:
-    titles = {strand.measure.flow: strand.title for strand in strands if strand.measure.quantity == "p"}
+def _refuse_unclear_flow(measurements: list[Measurement], name: str) -> None:
+    titles = {
+        measurement.measure.flow: measurement.title
+        for measurement in measurements
+        if measurement.measure.quantity == "p"
+    }
     if titles.keys() == {"", "export"} and "net" not in (title := plain(titles[""])) and title != "p_kw":
         raise InputError(
             f"{name}: beside {titles['export']!r}, {titles['']!r} could be the import or the net; "
-            "say which with --column TITLE=NAME, using a name such as import_kw or net_kwh"
+            "say which with --column TITLE=NAME, using a name such as import_kw or net_kwh",
+            ErrorCode.AMBIGUOUS,
         )
-
-
-def read_times(table: Table, plan: Plan, needed: dict[str, Bools], options: ReadingOptions) -> dict[str, Stamps]:
-    """The ``needed`` rows' times, for each time of day that a title gives, or else under a blank one."""
-    column = "date" if "date" in plan.roles else "timestamp"
-    utc = "utc" in plain(plan.header[plan.roles[column]]).split("_")
-    zone = "UTC" if utc else options.timezone
-    series = _series(table) if options.timezone and not utc else None
-    found = {}
-    for clock, rows in needed.items():
-        if rows.any():
-            own = table
-            if clock:
-                own = replace(table, data=pa.table({column: table.data[column], "time": pa.repeat(clock, len(rows))}))
-            time = "time" if "time" in own.data.column_names else None
-            stamps = timestamps(
-                own, column, rows, time_column=time, zone=zone, date_order=options.date_order, series=series
-            )
-            found[clock] = replace(stamps, zone=options.zone or stamps.zone)
-    unused = replace(next(iter(found.values())), readable=np.zeros(len(table.data), bool))
-    return {clock: found.get(clock, unused) for clock in needed}
-
-
-def _series(table: Table) -> Ints:
-    """A number for each row, the same in the rows that follow one another in time."""
-    series = np.zeros(len(table.data), np.int64)
-    for role in {"meter", "channel", "phase", "type", "unit"} & {*table.data.column_names}:
-        cells = texts(table, role)
-        series = series * len(cells.values) + cells.codes
-    return series

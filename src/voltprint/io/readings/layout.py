@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from voltprint.io.readings.measures import measure, measures
-from voltprint.io.tables.table import Layout, given_name, only
+from voltprint.io.tables.table import Layout, given_name, missing_column, only
 from voltprint.io.tables.titles import COLUMNS, IGNORE, plain, rank
-from voltprint.model.notes import InputError, Note, examples
+from voltprint.model.notes import ErrorCode, InputError, Note
 
 ROLES = ("meter", "timestamp", "date", "time", "channel", "phase", "type", "unit")
 """The columns that say what the numbers beside them are."""
@@ -20,7 +20,7 @@ NUMBERED = re.compile(r"[A-Za-z_ ]*(\d{1,3})")
 INTERVALS_A_DAY = (24, 48, 96, 144, 288)
 DAY_MINUTES = 1440
 FEWEST_NUMBERED = 20
-MOST_SPARE = 8
+MOST_UNKNOWN_COLUMNS = 8
 EVERY_COLUMN = "*"
 """The title by which ``--column`` says what all the meters' or times' columns hold."""
 
@@ -33,7 +33,9 @@ class Column:
     words: str
     """What its title says of the measure, if anything."""
     meter: str = ""
+    """The id that its title gives, in a table with one column a meter."""
     clock: str = ""
+    """The time of day that its title gives, as ``HH:MM``, in a table with one row a day."""
     given: bool = False
     """Whether the user named it."""
 
@@ -45,10 +47,11 @@ class Plan:
     layout: str
     header: Sequence[str]
     roles: dict[str, int]
+    """The position of each of the ``ROLES`` that the table has."""
     columns: dict[str, Column]
-    """Under their names in the ``Table``."""
-    spare: dict[str, int]
-    """Likewise, in a table with no voltage, the positions of the unknown columns that might hold it."""
+    """The columns of numbers, under their names in the ``Table``."""
+    unknown_columns: dict[str, int]
+    """In a table with no voltage, the positions of the unknown columns that might hold it, by name."""
 
 
 @dataclass
@@ -68,7 +71,12 @@ class ReadingsLayout:
         return len(roles) + stated + indexed if len(header) > 1 else 0
 
     def locate(self, header: Sequence[str], place: str, notes: list[Note]) -> dict[str, int]:
-        """The position of each column that is to be read."""
+        """Find the position in ``header`` of each column to read, and keep the ``plan``.
+
+        Raises:
+            InputError: ``--column`` gives an unknown name, the times or the readings are missing, or two titles could
+                have one role. The message begins with ``place``.
+        """
         candidates = self._roles(header)
         taken = {position for positions in candidates.values() for position in positions}
         titles = {
@@ -81,13 +89,17 @@ class ReadingsLayout:
             if measure(titles[position]) is None and plain(titles[position]) not in COLUMNS:
                 raise InputError(
                     f"{place}: --column {header[position]}={titles[position]} gives an unknown name; "
-                    "use one such as meter, timestamp, voltage, voltage_l1, p_kw or ignore"
+                    "use one such as meter, timestamp, voltage, voltage_l1, p_kw or ignore",
+                    ErrorCode.BAD_OPTION,
                 )
         layout, columns = _value_columns(titles, candidates)
         if not columns and "meter" in candidates and not {"timestamp", "date", "time"} & set(candidates):
-            raise InputError(f"{place}: has no times or voltages; if it holds the records, give it with --meters")
+            raise InputError(
+                f"{place}: has no times or voltages; if it holds the records, give it with --meters",
+                ErrorCode.MISSING_COLUMN,
+            )
         if not columns:
-            raise _missing("voltage", header, place)
+            raise missing_column(["voltage"], header, place)
         if all((one := measure(column.words)) and one.quantity for column in columns):
             candidates.pop("type", None)
         if "channel" in candidates:
@@ -102,9 +114,9 @@ class ReadingsLayout:
                 name = f"{name} (column {column.position + 1})"
             named[name] = replace(column, given=column.position in given)
         self.numeric.update(named)
-        spare = _spare(titles, columns)
-        self.plan = Plan(layout, header, roles, named, spare)
-        return roles | spare | {name: column.position for name, column in named.items()}
+        unknown_columns = _unknown_columns(titles, columns)
+        self.plan = Plan(layout, header, roles, named, unknown_columns)
+        return roles | unknown_columns | {name: column.position for name, column in named.items()}
 
     def _named(self, header: Sequence[str]) -> list[str]:
         return [given_name(title, self.columns) or title.strip() for title in header]
@@ -113,7 +125,11 @@ class ReadingsLayout:
         return Layout((), ROLES, columns=self.columns).candidates(header)
 
     def _time_roles(self, header: Sequence[str], found: dict[str, list[int]], place: str) -> dict[str, list[int]]:
-        """A date and a time come before a timestamp, which spreadsheets often ruin; a mere day and hour do not."""
+        """Choose the columns that give the time.
+
+        Separate date and time columns are preferred to a timestamp, which spreadsheets often ruin. Columns titled only
+        "day" or "hour" are not.
+        """
         titles = {role: header[positions[0]] for role, positions in found.items()}
         if "date" in found and "time" in found:
             rough = any(rank(titles[role], role) == 2 for role in ("date", "time"))
@@ -124,20 +140,7 @@ class ReadingsLayout:
                 return {"timestamp": found[role]}
         if header and plain(header[0]) in INDEX_TITLES:
             return {"timestamp": [0]}
-        raise _missing("timestamp", header, place)
-
-
-def _missing(column: str, header: Sequence[str], place: str) -> InputError:
-    found = examples(header, 8) or "none"
-    return InputError(f"{place}: missing column {column!r}; found {found}; name it with --column TITLE={column}")
-
-
-def _spare(titles: dict[int, str], columns: list[Column]) -> dict[str, int]:
-    stated = (measure(column.words) for column in columns)
-    if not all(one and one.quantity not in ("", "voltage") for one in stated):
-        return {}
-    unknown = [position for position, title in titles.items() if measure(title) is None and not columns[0].meter]
-    return {f"column {position + 1}": position for position in unknown[:MOST_SPARE]}
+        raise missing_column(["timestamp"], header, place)
 
 
 def _value_columns(titles: dict[int, str], roles: Mapping[str, object]) -> tuple[str, list[Column]]:
@@ -181,7 +184,10 @@ def _clocks(titles: dict[int, str], *, dated: bool) -> dict[int, str]:
 
 
 def _meter_columns(titles: dict[int, str]) -> list[Column]:
-    """An id is followed by a measure only if all are, and by a phase only if the same id has another."""
+    """Read each title as a meter's id, which words such as ``L1 voltage`` may follow.
+
+    A quantity is split off only if every title has one, and a bare phase only if the same id has another column.
+    """
     split = {position: _id_and_words(title) for position, title in titles.items()}
     all_stated = all(words and (one := measure(words)) and one.quantity for _, words in split.values())
     count = Counter(meter for meter, _ in split.values())
@@ -200,3 +206,11 @@ def _id_and_words(title: str) -> tuple[str, str]:
         if not starts_as_id and (one := measure(words)) and (one.quantity or one.phase.startswith("L")):
             return title[: gap.start()], words
     return title, ""
+
+
+def _unknown_columns(titles: dict[int, str], columns: list[Column]) -> dict[str, int]:
+    stated = (measure(column.words) for column in columns)
+    if not all(one and one.quantity not in ("", "voltage") for one in stated):
+        return {}
+    unknown = [position for position, title in titles.items() if measure(title) is None and not columns[0].meter]
+    return {f"column {position + 1}": position for position in unknown[:MOST_UNKNOWN_COLUMNS]}

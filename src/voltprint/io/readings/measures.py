@@ -15,7 +15,7 @@ from voltprint.io.tables.cells import Coded, blank_if_missing, refuse, texts
 from voltprint.io.tables.sources import Source
 from voltprint.io.tables.table import Table
 from voltprint.io.tables.titles import PHASE_SETS, UNIT_WORDS, UNITS, plain
-from voltprint.model.notes import InputError, examples
+from voltprint.model.notes import ErrorCode, InputError, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS
 from voltprint.model.supply import joined
 
@@ -23,7 +23,7 @@ PHASES = {label.lower() for labels in aliases.PHASE_SETS for label in labels}
 TERMINALS = {joined(pair): pair for labels in aliases.PHASE_SETS for pair in permutations(labels, 2)}
 """For each label of a channel between two terminals, those of the terminals."""
 PAIR_WORDS = {f"<{label}>": label for label in TERMINALS}
-"""The word that stands for each in a title, and that no title can hold by itself."""
+"""The word that replaces each such label while a title is read. The brackets keep it apart from real words."""
 MEANINGS = {
     kind: {word: meaning for meaning, words in meanings.items() for word in words.split()}
     for kind, meanings in aliases.WORDS.items()
@@ -47,9 +47,23 @@ FORMS = ("", "interval", "energy", "register")
 USUAL_UNITS = {"p": "kW", "q": "kvar", "s": "kVA", "current": "A", "angle": "deg"}
 
 
+UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|folha|planilha|blad|arkusz) ?\d*|data|readings", re.I)
+
+
+ALL_CHANNELS = tuple(sorted((*CHANNELS, *LINE_CHANNELS)))
+CHANNEL_OF = {"": ""} | {label: own for labels in PHASE_SETS for label, own in zip(labels, CHANNELS[1:], strict=True)}
+LINE_OF = {
+    joined(order): line
+    for labels in PHASE_SETS
+    for pair, line in zip(pairwise((*labels, labels[0])), LINE_CHANNELS, strict=True)
+    for order in (pair, pair[::-1])
+}
+WHOLE_METER = {"total", "sum", *("".join(labels).lower() for labels in PHASE_SETS)}
+
+
 @dataclass(frozen=True)
 class Measure:
-    """A blank field is one that the title does not state."""
+    """The quantity, phase and unit that a title states. A field that it does not state is blank."""
 
     quantity: str = ""
     phase: str = ""
@@ -62,7 +76,7 @@ class Measure:
 
     @property
     def usable(self) -> bool:
-        """Whether a voltage or a power can be had from it."""
+        """Whether a voltage or a power can be worked out from it."""
         return self.quantity not in ("", "s") and self.statistic != "extreme"
 
     @property
@@ -95,13 +109,11 @@ class Measure:
         return " ".join(filter(None, (self.statistic, self.flow, name, self.phase, unit)))
 
 
-def key(quantity: str, flow: str = "", form: str = "") -> str:
-    """The name in ``Samples.values`` of a quantity in one direction and form."""
-    return " ".join(filter(None, ({"p": "p_kw", "q": "q_kvar"}.get(quantity, quantity), flow, form)))
-
-
 def measures(titles: Iterable[str]) -> dict[str, Measure | None]:
-    """Each title's measure. The A of ``current_a`` and the W of ``P_W`` are units unless a phase B is beside them."""
+    """Read the titles of one table together, each as ``measure`` does.
+
+    The A of ``current_a`` and the W of ``P_W`` are units, unless another title has the same quantity on phase B.
+    """
     found = {title: measure(title) for title in titles}
     lettered = {one.quantity for one in found.values() if one and one.phase == "B"}
     bracketed = any(re.search(r"[(\[]B[)\]]", title) for title in found)
@@ -112,7 +124,10 @@ def measures(titles: Iterable[str]) -> dict[str, Measure | None]:
 
 
 def measure(title: str, *, lettered: bool = False) -> Measure | None:
-    """What the title states; None if any word of it is unknown, or contradicts another."""
+    """Read what a title states. The result is None if any word of it is unknown, or contradicts another.
+
+    With ``lettered``, a lone A or W is a phase and not a unit.
+    """
     words = _words(title)
     if words is None or not KNOWN.issuperset(words):
         return None
@@ -143,6 +158,86 @@ def measure(title: str, *, lettered: bool = False) -> Measure | None:
     return Measure(quantity, phase, flow, statistic, next(iter(stated["form"]), "energy") if energy else "", unit)
 
 
+def key(quantity: str, flow: str = "", form: str = "") -> str:
+    """The name in ``Samples.values`` of a quantity in one direction and form."""
+    return " ".join(filter(None, ({"p": "p_kw", "q": "q_kvar"}.get(quantity, quantity), flow, form)))
+
+
+def stated_measure(name: str) -> str:
+    """The words of a name such as ``power_kw_march`` that state a measure, if they do."""
+    known = {*UNIT_WORDS, *MEANINGS["quantity"], *MEANINGS["flow"], *MEANINGS["form"]}
+    words = " ".join(word for word in plain(name).split("_") if word in known and len(word) > 1)
+    return words if (one := measure(words)) and one.usable else ""
+
+
+def stem(source: Source) -> str:
+    """The name of the sheet, member or file, without its ending. A frame has none."""
+    if isinstance(source, pd.DataFrame):
+        return ""
+    part = Part.of(source)
+    if part.sheet and not UNNAMED_SHEET.fullmatch(part.sheet):
+        return part.sheet
+    return PurePath(re.sub(r"\.gz$", "", part.member or part.path.name, flags=re.I)).stem
+
+
+def channel_cells(table: Table, *, needed: bool) -> Coded:
+    """Read each row's phase as the user spells it. It is blank for the whole meter, or if it is not ``needed``.
+
+    Raises:
+        InputError: A cell is not a phase or a pair of terminals.
+    """
+    column = "channel" if "channel" in table.data.column_names else "phase"
+    if not needed:
+        return Coded(np.array([""], object), np.zeros(len(table.data), np.int32))
+    cells = texts(table, column).map(lambda text: text if (label := channel_label(text)) in LINE_OF else label)
+    fix = f"if the column is something else, use --column {column}=type or =ignore"
+    unknown = cells.where(lambda text: channel_label(text) not in CHANNEL_OF | LINE_OF)
+    refuse(table, column, cells, unknown, f"is not a phase such as L1, A, R or L1-L2; {fix}")
+    return cells
+
+
+def channel_label(text: str) -> str:
+    """The phase or the two terminals that a cell names; blank for the whole meter, and otherwise the text."""
+    if not blank_if_missing(text) or plain(text) in WHOLE_METER:
+        return ""
+    one = measure(f"voltage {text}", lettered=True)
+    if one and one.phase in LINE_OF and replace(one, unit=one.unit or "V") == Measure("voltage", one.phase, unit="V"):
+        return one.phase
+    one = measure(text, lettered=True)
+    return one.phase if one and one.phase and not one.quantity else text
+
+
+def spelling(written: set[str], voltages: set[str], name: str) -> tuple[dict[str, int], dict[str, str]]:
+    """Settle which channel each of a source's labels means.
+
+    Args:
+        written: All the labels of phases, from its titles and its cells.
+        voltages: Those of them that label a voltage.
+        name: What to call the source in a message.
+
+    Returns:
+        Each label's place in ``ALL_CHANNELS``, and the user's word for each channel.
+
+    Raises:
+        InputError: B could be the second phase, as in A/B/C, or the third, as in R/Y/B.
+    """
+    labels = {text: channel_label(text) for text in written}
+    letters = _terminals(labels.values())
+    second, third = bool(letters & {"A", "C"}), bool(letters & {"R", "Y", "W"})
+    if "B" in written and second == third:
+        raise InputError(
+            f"{name}: among phases {examples(sorted(written - {''}), 8)}, B could be the second (A/B/C) or the third "
+            "(R/Y/B); write L1, L2 and L3, or name its column with --column TITLE=voltage_l2",
+            ErrorCode.AMBIGUOUS,
+        )
+    ours = CHANNEL_OF | LINE_OF | {"B": "L2" if second else "L3"}
+    used = (voltages & CHANNEL_OF.keys()) - {""} or _terminals(labels[text] for text in voltages) or letters
+    sets = [own for own in PHASE_SETS if used and all(own[CHANNELS.index(ours[one]) - 1] == one for one in used)]
+    names = dict(zip(CHANNELS[1:], sets[0], strict=True)) if sets else {}
+    names |= {ours[labels[text]]: text for text in sorted(voltages) if labels[text] in LINE_OF}
+    return {text: ALL_CHANNELS.index(ours[label]) for text, label in labels.items()}, names
+
+
 def _words(title: str) -> list[str] | None:
     if code := OBIS.search(title):
         phase, quantity = divmod(int(code[1]), 20)
@@ -170,7 +265,7 @@ def _signed(match: re.Match[str]) -> str:
 
 
 def _pair(match: re.Match[str]) -> str:
-    """Two terminals as one word. Other than as in ``L1-L2`` they may be anything, so only a voltage has them."""
+    """Two terminals as one word. A pair such as ``AB`` or ``12`` may be anything, so it counts only in a voltage."""
     terminals = (f"L{match[2]}", f"L{match[3]}") if match[2] else (match[4].upper(), match[5].upper())
     label = joined(terminals)
     of_voltage = match[1] or any(word in VOLTAGE_WORDS for word in match.string.split("_"))
@@ -185,78 +280,6 @@ def _split(word: str) -> tuple[str, ...]:
     if word not in KNOWN and (match := WORD_AND_PHASE.fullmatch(word)) and (match[1] in KNOWN or match[2][0] == "l"):
         return tuple(filter(None, (match[1], match[2], "phase")))
     return (word,)
-
-
-UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|folha|planilha|blad|arkusz) ?\d*|data|readings", re.I)
-
-
-def stem(source: Source) -> str:
-    """The name of the sheet, member or file, without its ending. A frame has none."""
-    if isinstance(source, pd.DataFrame):
-        return ""
-    part = Part.of(source)
-    if part.sheet and not UNNAMED_SHEET.fullmatch(part.sheet):
-        return part.sheet
-    return PurePath(re.sub(r"\.gz$", "", part.member or part.path.name, flags=re.I)).stem
-
-
-def stated_measure(name: str) -> str:
-    """The words of a name such as ``power_kw_march`` that state a measure, if they do."""
-    known = {*UNIT_WORDS, *MEANINGS["quantity"], *MEANINGS["flow"], *MEANINGS["form"]}
-    words = " ".join(word for word in plain(name).split("_") if word in known and len(word) > 1)
-    return words if (one := measure(words)) and one.usable else ""
-
-
-ALL_CHANNELS = tuple(sorted((*CHANNELS, *LINE_CHANNELS)))
-CHANNEL_OF = {"": ""} | {label: own for labels in PHASE_SETS for label, own in zip(labels, CHANNELS[1:], strict=True)}
-LINE_OF = {
-    joined(order): line
-    for labels in PHASE_SETS
-    for pair, line in zip(pairwise((*labels, labels[0])), LINE_CHANNELS, strict=True)
-    for order in (pair, pair[::-1])
-}
-WHOLE_METER = {"total", "sum", *("".join(labels).lower() for labels in PHASE_SETS)}
-
-
-def channel_cells(table: Table, *, needed: bool) -> Coded:
-    """Each row's phase as the user spells it; blank for the whole meter."""
-    column = "channel" if "channel" in table.data.column_names else "phase"
-    if not needed:
-        return Coded(np.array([""], object), np.zeros(len(table.data), np.int32))
-    cells = texts(table, column).map(lambda text: text if (label := channel_label(text)) in LINE_OF else label)
-    fix = f"if the column is something else, use --column {column}=type or =ignore"
-    unknown = cells.where(lambda text: channel_label(text) not in CHANNEL_OF | LINE_OF)
-    refuse(table, column, cells, unknown, f"is not a phase such as L1, A, R or L1-L2; {fix}")
-    return cells
-
-
-def channel_label(text: str) -> str:
-    """The phase or the two terminals that a cell names; blank for the whole meter, and otherwise the text."""
-    if not blank_if_missing(text) or plain(text) in WHOLE_METER:
-        return ""
-    one = measure(f"voltage {text}", lettered=True)
-    if one and one.phase in LINE_OF and replace(one, unit=one.unit or "V") == Measure("voltage", one.phase, unit="V"):
-        return one.phase
-    one = measure(text, lettered=True)
-    return one.phase if one and one.phase and not one.quantity else text
-
-
-def spelling(written: set[str], voltages: set[str], name: str) -> tuple[dict[str, int], dict[str, str]]:
-    """The place in ``ALL_CHANNELS`` of each ``written`` channel, and how those of the ``voltages`` are spelt."""
-    labels = {text: channel_label(text) for text in written}
-    letters = _terminals(labels.values())
-    second, third = bool(letters & {"A", "C"}), bool(letters & {"R", "Y", "W"})
-    if "B" in written and second == third:
-        raise InputError(
-            f"{name}: among phases {examples(sorted(written - {''}), 8)}, B could be the second (A/B/C) or the third "
-            "(R/Y/B); write L1, L2 and L3, or name its column with --column TITLE=voltage_l2"
-        )
-    ours = CHANNEL_OF | LINE_OF | {"B": "L2" if second else "L3"}
-    used = (voltages & CHANNEL_OF.keys()) - {""} or _terminals(labels[text] for text in voltages) or letters
-    sets = [own for own in PHASE_SETS if used and all(own[CHANNELS.index(ours[one]) - 1] == one for one in used)]
-    names = dict(zip(CHANNELS[1:], sets[0], strict=True)) if sets else {}
-    names |= {ours[labels[text]]: text for text in sorted(voltages) if labels[text] in LINE_OF}
-    return {text: ALL_CHANNELS.index(ours[label]) for text, label in labels.items()}, names
 
 
 def _terminals(labels: Iterable[str]) -> set[str]:

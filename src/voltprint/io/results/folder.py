@@ -11,12 +11,66 @@ from typing import Any
 
 import pandas as pd
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 
 MANIFEST = "run.json"
 STRUCTURE, ARRAYS = "model.json", "model.npz"
 FORMAT = "voltprint-result"
 FORMAT_VERSION = 1
+
+
+def write_folder(
+    folder: Path, files: Mapping[str, str | bytes], run: Mapping[str, Any], inputs: Iterable[Path] = ()
+) -> None:
+    """Write a result's files and its manifest, ``run.json``. On any failure the folder keeps what it had.
+
+    Args:
+        folder: Where to write. It is made if need be.
+        files: Each file's content, by its name.
+        run: What the manifest is to say of the run.
+        inputs: The files that the run read.
+
+    Raises:
+        InputError: As for ``check_folder``.
+    """
+    check_folder(folder, files, inputs)
+    stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "version": version("voltprint")}
+    files = {MANIFEST: json.dumps({**stamp, **run, "files": list(files)}, indent=2) + "\n", **files}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".voltprint-", dir=folder) as staging:
+        for name, content in files.items():
+            Path(staging, name).write_bytes(content.encode() if isinstance(content, str) else content)
+        _swap_in(Path(staging), folder, list(files))
+
+
+def check_folder(folder: Path, names: Collection[str], inputs: Iterable[Path]) -> None:
+    """Check that files with these ``names`` can be written in ``folder`` without destroying anything.
+
+    Raises:
+        InputError: The folder is a file or lies under one; or writing would replace one of the ``inputs`` or another of
+            the user's files; or it would leave a stored model beside a result that is not its own.
+    """
+    if not (nearest := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
+        raise InputError(
+            f"{nearest}: is a file, so the results cannot go in it; choose another output folder", ErrorCode.BAD_OPTION
+        )
+    ours, inputs = results_in(folder), [path for path in inputs if path.exists()]
+    if folder / STRUCTURE in ours and (folder / STRUCTURE).exists() and STRUCTURE not in names:
+        raise InputError(
+            f"{folder}: holds a network model that this result would outdate; choose another output folder",
+            ErrorCode.WOULD_OVERWRITE,
+        )
+    for target in (folder / name for name in (*names, MANIFEST) if (folder / name).exists()):
+        if any(target.samefile(path) for path in inputs):
+            raise InputError(
+                f"{target}: is an input and would be overwritten; choose another output folder",
+                ErrorCode.WOULD_OVERWRITE,
+            )
+        if target not in ours or not target.is_file():
+            raise InputError(
+                f"{target}: is not an earlier result and would be overwritten; choose another output folder",
+                ErrorCode.WOULD_OVERWRITE,
+            )
 
 
 def results_in(folder: Path) -> list[Path]:
@@ -28,53 +82,12 @@ def results_in(folder: Path) -> list[Path]:
         return []
 
 
-def check_folder(folder: Path, names: Collection[str], inputs: Iterable[Path]) -> None:
-    """Refuse a folder in which writing ``names`` would destroy an input, a stored model or a file of the user's."""
-    if not (nearest := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
-        raise InputError(f"{nearest}: is a file, so the results cannot go in it; choose another output folder")
-    ours, inputs = results_in(folder), [path for path in inputs if path.exists()]
-    if folder / STRUCTURE in ours and (folder / STRUCTURE).exists() and STRUCTURE not in names:
-        raise InputError(f"{folder}: holds a grid model that this result would outdate; choose another output folder")
-    for target in (folder / name for name in (*names, MANIFEST) if (folder / name).exists()):
-        if any(target.samefile(path) for path in inputs):
-            raise InputError(f"{target}: is an input and would be overwritten; choose another output folder")
-        if target not in ours or not target.is_file():
-            raise InputError(
-                f"{target}: is not an earlier result and would be overwritten; choose another output folder"
-            )
-
-
-def write_folder(
-    folder: Path, files: Mapping[str, str | bytes], run: Mapping[str, Any], inputs: Iterable[Path] = ()
-) -> None:
-    """Write ``files`` and a manifest that holds ``run``. On any failure the folder keeps what it had."""
-    check_folder(folder, files, inputs)
-    stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "version": version("voltprint")}
-    files = {MANIFEST: json.dumps({**stamp, **run, "files": list(files)}, indent=2) + "\n", **files}
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".voltprint-", dir=folder) as staging:
-        for name, content in files.items():
-            Path(staging, name).write_bytes(content.encode() if isinstance(content, str) else content)
-        _swap_in(Path(staging), folder, list(files))
-
-
-def _swap_in(staging: Path, folder: Path, names: list[str]) -> None:
-    earlier = {name: shutil.copy2(folder / name, staging / f"{name}.old") for name in names if (folder / name).exists()}
-    try:
-        for name in names:
-            (staging / name).replace(folder / name)
-    except BaseException:  # an interrupt, or a file that is open in Excel
-        for name in (name for name in names if not (staging / name).exists()):
-            if name in earlier:
-                Path(earlier[name]).replace(folder / name)
-            else:
-                (folder / name).unlink()
-        raise
-
-
 @contextmanager
 def removing_stale(target: Path, inputs: Iterable[Path]) -> Iterator[None]:
-    """Around the writing of a result in ``target``'s folder. An input, or a file of the user's, is left alone."""
+    """Remove ``target`` after the block, if an earlier result wrote it and the one written in the block did not.
+
+    One of the ``inputs``, or any other file of the user's, is left alone.
+    """
     ours = target in results_in(target.parent) and target.is_file()
     ours = ours and not any(path.exists() and target.samefile(path) for path in inputs)
     yield
@@ -92,3 +105,17 @@ def to_geojson(table: pd.DataFrame, locations: pd.DataFrame) -> str:
         for point, own in zip(located[axes].to_numpy().tolist(), properties, strict=False)
     ]
     return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
+
+
+def _swap_in(staging: Path, folder: Path, names: list[str]) -> None:
+    earlier = {name: shutil.copy2(folder / name, staging / f"{name}.old") for name in names if (folder / name).exists()}
+    try:
+        for name in names:
+            (staging / name).replace(folder / name)
+    except BaseException:  # an interrupt, or a file that is open in Excel
+        for name in (name for name in names if not (staging / name).exists()):
+            if name in earlier:
+                Path(earlier[name]).replace(folder / name)
+            else:
+                (folder / name).unlink()
+        raise

@@ -1,1 +1,1 @@
-"""From bytes to cells."""
+"""Load files and frames as tables, and read their cells as text, numbers and times."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 
 GB = 1 << 30
 FILE_BYTES = 64 * GB
@@ -28,19 +28,6 @@ SHEET_CELLS = 100_000_000
 PARQUET_CELLS = 8_000_000_000
 
 
-def check(name: str, number: int, limit: int, unit: str) -> None:
-    """Refuse a source that has more than ``limit`` of something."""
-    if number > limit:
-        raise InputError(f"{name}: has {number:,} {unit}, and the limit is {limit:,}; split it into smaller files")
-
-
-def check_unpacked(name: str, unpacked: int, packed: int, limit: int = FILE_BYTES) -> None:
-    """Refuse packed data that are too large, or that expand as no real table does."""
-    if unpacked > max(SMALL_BYTES, EXPANSION * packed):
-        raise InputError(f"{name}: expands to over {EXPANSION} times its size; if you trust it, unpack it first")
-    check(name, unpacked, limit, "bytes unpacked")
-
-
 @dataclass(frozen=True)
 class Part:
     """A file, or one member or sheet of it. As a path, it is the file on disk."""
@@ -53,6 +40,7 @@ class Part:
 
     @classmethod
     def of(cls, source: str | os.PathLike[str]) -> "Part":
+        """The source itself if it is a part, or else the whole file at that path."""
         return source if isinstance(source, Part) else cls(Path(source))
 
     def __fspath__(self) -> str:
@@ -64,6 +52,7 @@ class Part:
 
     @property
     def file_name(self) -> str:
+        """The name of the member or else of the file, in lower case."""
         return (self.member or self.path.name).lower()
 
     @property
@@ -72,9 +61,13 @@ class Part:
         return PurePosixPath(self.file_name.removesuffix(".gz")).suffix
 
     def open(self) -> BinaryIO:
-        """The unpacked bytes."""
+        """Open the unpacked bytes for reading from the start.
+
+        Raises:
+            InputError: The file is missing or damaged, or it is past a limit on size or expansion.
+        """
         if not self.path.is_file():
-            raise InputError(f"{self.path}: no such file")
+            raise InputError(f"{self.path}: no such file", ErrorCode.UNREADABLE_FILE)
         with unpacking(str(self)):
             stream: Any
             packed = self.path.stat().st_size
@@ -85,7 +78,7 @@ class Part:
                 with zipfile.ZipFile(self.path) as archive:
                     entry = archive.getinfo(self.member)
                     packed = entry.compress_size
-                    check_unpacked(str(self), entry.file_size, packed)
+                    _check_unpacked(str(self), entry.file_size, packed)
                     stream = archive.open(entry)
         if self.member is None and not self.file_name.endswith(".gz"):
             return stream
@@ -100,20 +93,28 @@ class Part:
 
 
 def members(path: Path) -> list[Part]:
-    """The files in a zip archive, less the hidden ones."""
+    """List the files in a zip archive, except the hidden ones.
+
+    Raises:
+        InputError: The archive is damaged or too large, or holds two files of one name.
+    """
     with Part(path).open() as stream:
         names = [entry.filename for entry in entries(stream, str(path), FILE_BYTES) if not entry.is_dir()]
     if len(set(names)) < len(names):
-        raise InputError(f"{path}: holds two files of the same name; unpack it first")
+        raise InputError(f"{path}: holds two files of the same name; unpack it first", ErrorCode.UNREADABLE_FILE)
     return [Part(path, name) for name in sorted(names) if not hidden(PurePosixPath(name).parts)]
 
 
 def entries(stream: BinaryIO, name: str, limit: int) -> list[zipfile.ZipInfo]:
-    """What a zip archive lists, if that is within the limits."""
+    """List all that the zip archive in ``stream`` holds. ``name`` is what to call it in a message.
+
+    Raises:
+        InputError: It is damaged, has too many members, or unpacks to more than ``limit`` bytes.
+    """
     with unpacking(name), zipfile.ZipFile(stream) as archive:
         listed = archive.infolist()
     check(name, len(listed), MEMBERS, "members")
-    check_unpacked(name, sum(entry.file_size for entry in listed), stream.seek(0, os.SEEK_END), limit)
+    _check_unpacked(name, sum(entry.file_size for entry in listed), stream.seek(0, os.SEEK_END), limit)
     return listed
 
 
@@ -122,9 +123,18 @@ def hidden(parts: tuple[str, ...]) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) and part != ".." for part in parts)
 
 
+def check(name: str, number: int, limit: int, unit: str) -> None:
+    """Refuse the source called ``name`` if its ``number`` of some ``unit``, such as columns, is over ``limit``."""
+    if number > limit:
+        raise InputError(
+            f"{name}: has {number:,} {unit}, and the limit is {limit:,}; split it into smaller files",
+            ErrorCode.TOO_LARGE,
+        )
+
+
 @contextmanager
 def unpacking(name: str) -> Iterator[None]:
-    """Turn the errors of damaged, encrypted or unreadable files into one line."""
+    """Turn the errors of a damaged, encrypted or unreadable file called ``name`` into an ``InputError``."""
     try:
         yield
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
@@ -132,8 +142,17 @@ def unpacking(name: str) -> Iterator[None]:
 
 
 def unreadable(name: str, error: BaseException) -> InputError:
-    """A library's complaint as one line."""
-    return InputError(f"{name}: cannot be read: {' '.join(str(error).split())[:200]}")
+    """A library's ``error`` about the file called ``name``, as an ``InputError`` of one line."""
+    return InputError(f"{name}: cannot be read: {' '.join(str(error).split())[:200]}", ErrorCode.UNREADABLE_FILE)
+
+
+def _check_unpacked(name: str, unpacked: int, packed: int, limit: int = FILE_BYTES) -> None:
+    """Refuse packed data that are too large, or that expand as no real table does."""
+    if unpacked > max(SMALL_BYTES, EXPANSION * packed):
+        raise InputError(
+            f"{name}: expands to over {EXPANSION} times its size; if you trust it, unpack it first", ErrorCode.TOO_LARGE
+        )
+    check(name, unpacked, limit, "bytes unpacked")
 
 
 class _Unpacked(io.RawIOBase):
@@ -152,7 +171,7 @@ class _Unpacked(io.RawIOBase):
             data = self.stream.read(len(buffer))
         self.position += len(data)
         consumed = min(self.source.tell(), self.packed) if self.gzipped else self.packed
-        check_unpacked(self.label, self.position, consumed)
+        _check_unpacked(self.label, self.position, consumed)
         buffer[: len(data)] = data
         return len(data)
 

@@ -1,4 +1,4 @@
-"""CSV files, in and out."""
+"""Read CSV files in any common encoding and dialect, and write them so that a spreadsheet can open them safely."""
 
 import csv
 import io
@@ -15,31 +15,12 @@ import pyarrow.csv
 from voltprint.io.tables.archives import Part
 from voltprint.io.tables.sheets import FOOTER_ROWS, HEADER_ROWS, Header, best_row, is_closing, read_header, to_table
 from voltprint.io.tables.table import RISKY_START, Locator, Table, Unreadable, guard
-from voltprint.model.notes import InputError, Note, counted, examples
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 
-BLOCK = 1 << 18
-NARROW = ["utf_8", "cp1252"]
-"""Code pages cannot be told apart by a few ids, so there is only one."""
-WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
-
-
-def find_encoding(part: Part) -> str:
-    """The encoding of the first block that is more than ASCII."""
-    with part.open() as stream:
-        while (block := stream.read(BLOCK)) and block.isascii() and b"\0" not in block:
-            pass
-        while block and block[-1] > 127 and len(block) < 2 * BLOCK and (more := stream.read(2)):
-            block += more  # to the end of a character
-    if not block:
-        return "utf_8"
-    from charset_normalizer import from_bytes
-
-    # Ids are not prose, so no text is too odd, and bytes that are valid UTF-8 are UTF-8.
-    known = WIDE + NARROW if b"\0" in block else NARROW
-    matches = from_bytes(block, threshold=100, cp_isolation=known, preemptive_behaviour=False)
-    if not matches:
-        raise InputError(f"{part}: is not text in a known encoding; save it as 'CSV UTF-8', XLSX or Parquet")
-    return matches[0].encoding if b"\0" in block else min((match.encoding for match in matches), key=known.index)
+SAMPLE_BYTES = 1 << 18
+BYTE_ENCODINGS = ["utf_8", "cp1252"]
+"""A few ids are too little text to tell code pages apart, so Windows-1252 is the only one."""
+UTF_16 = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 SEPARATORS = ",;\t|"
@@ -60,7 +41,18 @@ class _Dialect:
 
 
 def read_csv(part: Part, layout: Locator, notes: list[Note], unreadable: Unreadable | None) -> Table:
-    """The layout's columns as text, so that nothing is guessed about ids, dates or numbers."""
+    """Read the layout's columns as text, so that nothing is guessed about ids, dates or numbers.
+
+    Args:
+        part: The file or archive member.
+        layout: Finds the columns in the header.
+        notes: Receives what was skipped or assumed.
+        unreadable: Counts the rows with a wrong number of cells. With None, each such row is an error.
+
+    Raises:
+        InputError: The file is empty or is not text, a column is missing, a quote is not closed, or too many rows are
+            malformed.
+    """
     dialect, header, lines_above = _read_start(part, layout, notes)
     last = dialect.width - 1
     types = dict.fromkeys(range(dialect.width) if layout.keeps_all else [0, last], pa.string())
@@ -81,17 +73,27 @@ def read_csv(part: Part, layout: Locator, notes: list[Note], unreadable: Unreada
     _report_odd_rows(cells, [row.text for row in odd], dialect, notes)
     for position in range(len(header.titles), dialect.width):
         if (row := pc.index(pc.not_equal(pc.utf8_trim_whitespace(data[str(position)]), ""), True).as_py()) >= 0:
-            raise cells.error(row, "has more cells than the header")
-    if last not in header.found.values():  # an open quote here hides later rows, and nobody else looks
+            raise cells.error(row, "has more cells than the header", ErrorCode.UNREADABLE_FILE)
+    if last not in header.found.values():  # no later step checks this column for an open quote
         whole_row = rf"[\r\n](.*{re.escape(dialect.separator)}){{{min(last, 999)}}}"
         if (row := pc.index(pc.match_substring_regex(data[str(last)], whole_row), True).as_py()) >= 0:
-            raise cells.error(row, "a quote in the last column is not closed")
+            raise cells.error(row, "a quote in the last column is not closed", ErrorCode.UNREADABLE_FILE)
     return to_table(cells, header, layout, notes)
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """The frame as CSV text that is safe to open in a spreadsheet."""
+    safe = frame.set_axis(range(frame.shape[1]), axis=1)
+    for column in safe.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
+        cells = safe[column]
+        if pd.api.types.infer_dtype(cells) != "string" or cells.astype(str).str.match(RISKY_START).any():
+            safe[column] = cells.astype(object).map(lambda cell: guard(cell) if isinstance(cell, str) else cell)
+    return safe.to_csv(index=False, header=[guard(str(title)) for title in frame.columns], lineterminator="\n")
 
 
 def _read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[_Dialect, Header, int]:
     """How the file is written, its header, and the number of lines above its data."""
-    encoding = find_encoding(part)
+    encoding = _find_encoding(part)
     with io.TextIOWrapper(part.open(), encoding, "replace", newline="") as stream:
         lines: list[str] = []
         size = 0
@@ -99,19 +101,19 @@ def _read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[_Dialec
             lines.append(line.lstrip("\ufeff"))
             size += len(line)
     if not any(line.strip() for line in lines):
-        raise InputError(f"{part}: the file is empty")
+        raise InputError(f"{part}: the file is empty", ErrorCode.UNREADABLE_FILE)
     if any("\0" in line for line in lines):
-        raise InputError(f"{part}: is not text; save it as 'CSV UTF-8', XLSX or Parquet")
+        raise InputError(f"{part}: is not text; save it as 'CSV UTF-8', XLSX or Parquet", ErrorCode.UNREADABLE_FILE)
     if stated := re.fullmatch(r'"?sep=(.)"?[,;]*\s*', lines[0], re.IGNORECASE | re.ASCII):
         lines[0] = "\n"
     marks = stated[1] if stated else [mark for mark in SEPARATORS if any(mark in line for line in lines)] or ","
     split = {mark: _rows(lines, mark) for mark in marks}
     separator = max(split, key=lambda mark: best_row([row for row, _ in split[mark][:HEADER_ROWS]], layout)[0])
     if not (rows := [row for row, _ in split[separator]]):
-        raise InputError(f"{part}: does not start with a table")
+        raise InputError(f"{part}: does not start with a table", ErrorCode.UNREADABLE_FILE)
     header = read_header(rows, str(part), layout, notes)
     if encoding.startswith("cp"):
-        notes.append(f"{part}: is not Unicode; read it as Western European (Windows-1252).")
+        notes.append(Note(f"{part}: is not Unicode; read it as Western European (Windows-1252).", NoteCode.ASSUMED))
 
     # Some programs end each row with a separator but not the header, or the reverse.
     named = max([at + 1 for at, title in enumerate(header.titles) if title.strip()] + [*header.found.values()])
@@ -121,6 +123,28 @@ def _read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[_Dialec
     block_bytes = max(BLOCK_BYTES, 500 * min(max(map(len, lines)), 1 << 18))
     lines_above = split[separator][header.first_row - 2][1]
     return _Dialect(encoding, separator, width, block_bytes, len(lines) > lines_above), header, lines_above
+
+
+def _find_encoding(part: Part) -> str:
+    """The encoding of the first block that is more than ASCII."""
+    with part.open() as stream:
+        while (block := stream.read(SAMPLE_BYTES)) and block.isascii() and b"\0" not in block:
+            pass
+        while block and block[-1] > 127 and len(block) < 2 * SAMPLE_BYTES and (more := stream.read(2)):
+            block += more  # to the end of a character
+    if not block:
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    # Ids are not prose, so no text is too odd, and bytes that are valid UTF-8 are UTF-8.
+    known = UTF_16 + BYTE_ENCODINGS if b"\0" in block else BYTE_ENCODINGS
+    matches = from_bytes(block, threshold=100, cp_isolation=known, preemptive_behaviour=False)
+    if not matches:
+        raise InputError(
+            f"{part}: is not text in a known encoding; save it as 'CSV UTF-8', XLSX or Parquet",
+            ErrorCode.UNREADABLE_FILE,
+        )
+    return matches[0].encoding if b"\0" in block else min((match.encoding for match in matches), key=known.index)
 
 
 def _rows(lines: list[str], separator: str) -> list[tuple[list[str], int]]:
@@ -173,7 +197,7 @@ def _parse(
 def _report_odd_rows(cells: Table, texts: list[str], dialect: _Dialect, notes: list[Note]) -> None:
     """Pass over empty rows, comments and closing remarks. Any other row of the wrong width is unreadable."""
     rows = len(cells.data) + len(texts)
-    torn, remarks = [], []
+    malformed, remarks = [], []
     for number, text in zip(cells.skipped_rows, texts, strict=True):
         if not text.strip(dialect.separator + ' \t"\x1a'):
             continue
@@ -184,20 +208,12 @@ def _report_odd_rows(cells: Table, texts: list[str], dialect: _Dialect, notes: l
         else:
             swallowed = text.count("\n") if text.count('"') else 0
             cause = "a quote is not closed" if swallowed else f"has {counted(len(row), 'cell')}, not {dialect.width}"
-            torn.append(error := InputError(f"{cells.name}, row {number}: {cause}"))
+            malformed.append(error := InputError(f"{cells.name}, row {number}: {cause}", ErrorCode.UNREADABLE_FILE))
             if swallowed or cells.unreadable is None:
                 raise error
     if remarks:
-        notes.append(f"{cells.name}: skipped {counted(len(remarks), 'remark')}: {examples(remarks)}.")
-    if torn and cells.unreadable:
-        cells.unreadable.add(len(torn), rows, torn[0])
-
-
-def to_csv(frame: pd.DataFrame) -> str:
-    """The frame as CSV text that is safe to open in a spreadsheet."""
-    safe = frame.set_axis(range(frame.shape[1]), axis=1)
-    for column in safe.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
-        cells = safe[column]
-        if pd.api.types.infer_dtype(cells) != "string" or cells.astype(str).str.match(RISKY_START).any():
-            safe[column] = cells.astype(object).map(lambda cell: guard(cell) if isinstance(cell, str) else cell)
-    return safe.to_csv(index=False, header=[guard(str(title)) for title in frame.columns], lineterminator="\n")
+        notes.append(
+            Note(f"{cells.name}: skipped {counted(len(remarks), 'remark')}: {examples(remarks)}.", NoteCode.NOT_USED)
+        )
+    if malformed and cells.unreadable:
+        cells.unreadable.add(len(malformed), rows, malformed[0])

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from voltprint.io.tables import archives as limits
 from voltprint.io.tables.cells import agreed_mark, cell_text, encode, tidy
 from voltprint.io.tables.table import Locator, Table, unguard
-from voltprint.io.tables.timestamps import NUMBER, parse
-from voltprint.model.notes import Note, counted, examples
+from voltprint.io.tables.timestamps import NUMBER, parse_dates
+from voltprint.model.notes import Note, NoteCode, counted, examples
 
 HEADER_ROWS = 60
 FOOTER_ROWS = 12
-TELLING_CELLS = 256
+SCORED_CELLS = 256
 UNIT = re.compile(r"[km]?(v|a|wh?|varh?|vah?|ohms?|ω)|volts?|amps?|p\.?u\.?|%|°c?|deg|rad|k?m|hz", re.IGNORECASE)
 NO_UNIT = re.compile(r"-*|units?:?|text|id|utc|local|[dmyhs]+([-/.: t]+[dmyhs]+)+", re.IGNORECASE)
 TOTAL = re.compile(
@@ -29,6 +29,8 @@ TOTAL = re.compile(
 
 @dataclass(frozen=True)
 class Header:
+    """The row of titles of a sheet, and the columns that were found in it."""
+
     titles: list[str]
     first_row: int
     """The number of the first row of data."""
@@ -36,26 +38,14 @@ class Header:
     """The position of each of the layout's columns."""
 
 
-def best_row(rows: Iterable[Sequence[str]], layout: Locator) -> tuple[tuple[int, ...], int]:
-    """The score and the position of the first row that names most of the layout's columns."""
-    scores: list[tuple[int, ...]] = []
-    for row in rows:
-        titles = [unguard(tidy(cell)) for cell in row[:TELLING_CELLS]]
-        dated = any(not NUMBER.fullmatch(title) and parse(title) for title in titles[:3])
-        known = 0 if scores and _units(titles) else layout.recognises(titles)
-        scores.append((known, not dated and sum(map(bool, titles)) > 1, sum(map(bool, titles))))
-    return (max(scores), scores.index(max(scores))) if scores else ((0,), 0)
-
-
-def _units(row: Sequence[str]) -> list[str]:
-    """Each column's unit or a blank, if the row holds nothing but units."""
-    cells = [tidy(cell).strip("[]() ") for cell in row]
-    units = ["" if NO_UNIT.fullmatch(cell) else cell for cell in cells]
-    return units if any(units) and all(map(UNIT.fullmatch, filter(None, units))) else []
-
-
 def read_header(rows: Sequence[Sequence[str]], name: str, layout: Locator, notes: list[Note]) -> Header:
-    """The header among a sheet's first rows. A row of units below it becomes part of the titles."""
+    """Find the header among the first ``rows`` of the sheet called ``name``.
+
+    A row of units below it becomes part of the titles. The rows that are skipped go into ``notes``.
+
+    Raises:
+        InputError: The sheet has too many columns, or the ``layout`` cannot find its columns.
+    """
     _, at = best_row(rows[:HEADER_ROWS], layout)
     limits.check(name, len(rows[at]), limits.COLUMNS, "columns")
     titles = list(rows[at])
@@ -66,21 +56,46 @@ def read_header(rows: Sequence[Sequence[str]], name: str, layout: Locator, notes
             named[position] = f"{title} ({unit})"
     found = layout.locate(named, f"{name}, row {at + 1}", notes)
     if any(any(row) for row in rows[:at]):
-        notes.append(f"{name}: skipped the rows above the header in row {at + 1}.")
+        notes.append(Note(f"{name}: skipped the rows above the header in row {at + 1}.", NoteCode.NOT_USED))
     if units:
-        notes.append(f"{name}: took row {at + 2} as the columns' units.")
+        notes.append(Note(f"{name}: took row {at + 2} as the columns' units.", NoteCode.ASSUMED))
     return Header(titles, at + 2 + bool(units), found)
 
 
+def best_row(rows: Iterable[Sequence[str]], layout: Locator) -> tuple[tuple[int, ...], int]:
+    """Find the row that is most like a header, and return its score and its position.
+
+    The first number of the score is how many of the layout's columns the row names. Among equals, a row that does not
+    start with a date wins, then the fuller row, then the earlier.
+    """
+    titles = [[unguard(tidy(cell)) for cell in row[:SCORED_CELLS]] for row in rows]
+    if not titles:
+        return (0,), 0
+    known = [0 if at and _units(row) else layout.recognises(row) for at, row in enumerate(titles)]
+    best = [at for at, count in enumerate(known) if count == max(known)]
+    starts = ["" if NUMBER.fullmatch(cell) else cell for at in best for cell in [*titles[at], "", "", ""][:3]]
+    dated = parse_dates(starts).readable.reshape(-1, 3).any(axis=1)
+    filled = [sum(map(bool, titles[at])) for at in best]
+    scores = [(max(known), not date and count > 1, count) for date, count in zip(dated, filled, strict=True)]
+    return max(scores), best[scores.index(max(scores))]
+
+
 def to_table(cells: Table, header: Header, layout: Locator, notes: list[Note]) -> Table:
-    """The layout's table, from one whose columns are named by position and which still has its footer."""
+    """Take the layout's columns from ``cells``, whose columns are named by position.
+
+    Totals at the end and repeats of the ``header`` are left out, and counted in ``notes``.
+    """
     data = cells.data
     extra = np.union1d(_repeated_headers(data, header), footer := _footer(data)).astype(np.int64)
     if footer:
         words = examples(next(filter(None, _row(data, row))) for row in footer)
-        notes.append(f"{cells.name}: skipped {counted(len(footer), 'closing row')}: {words}.")
+        notes.append(Note(f"{cells.name}: skipped {counted(len(footer), 'closing row')}: {words}.", NoteCode.NOT_USED))
     if len(extra) > len(footer):
-        notes.append(f"{cells.name}: skipped {counted(len(extra) - len(footer), 'repeat')} of the header.")
+        notes.append(
+            Note(
+                f"{cells.name}: skipped {counted(len(extra) - len(footer), 'repeat')} of the header.", NoteCode.NOT_USED
+            )
+        )
     if len(extra):
         kept = np.ones(len(data), bool)
         kept[extra] = False
@@ -101,16 +116,23 @@ def to_table(cells: Table, header: Header, layout: Locator, notes: list[Note]) -
     return replace(table, original=original.set_axis(titles, axis=1), positions=header.found)
 
 
-def _as_typed(column: pa.ChunkedArray) -> np.ndarray:
-    """Each cell's text, without a guard against formulas."""
-    values, codes = encode(column)
-    return np.array([unguard(cell_text(cell)) for cell in values.to_pylist()], object)[codes]
-
-
 def is_closing(cells: Sequence[str], *, apart: bool) -> bool:
     """Whether a row at the end is a total or, if an empty row sets it ``apart``, a remark."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     return bool(filled and (TOTAL.fullmatch(filled[0]) or (apart and len(filled) == 1 and " " in filled[0])))
+
+
+def _units(row: Sequence[str]) -> list[str]:
+    """Each column's unit or a blank, if the row holds nothing but units."""
+    cells = [tidy(cell).strip("[]() ") for cell in row]
+    units = ["" if NO_UNIT.fullmatch(cell) else cell for cell in cells]
+    return units if any(units) and all(map(UNIT.fullmatch, filter(None, units))) else []
+
+
+def _as_typed(column: pa.ChunkedArray) -> np.ndarray:
+    """Each cell's text, without a guard against formulas."""
+    values, codes = encode(column)
+    return np.array([unguard(cell_text(cell)) for cell in values.to_pylist()], object)[codes]
 
 
 def _row(data: pa.Table, row: int) -> list[str]:

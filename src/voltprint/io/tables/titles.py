@@ -1,4 +1,4 @@
-"""The one table of what utilities call things. Every entry is written as ``plain`` gives it."""
+"""The titles, words, units and OBIS codes that utilities use. Titles are written as ``plain`` gives them."""
 
 import re
 import unicodedata
