@@ -39,8 +39,6 @@ nav:
       - Accuracy: accuracy.md
   - Reference:
       - Inputs: inputs.md
-      - Readings: readings.md
-      - Files: files.md
       - Outputs: outputs.md
       - Python API: api.md
       - Simulators: simulator.md
