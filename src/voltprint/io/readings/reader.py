@@ -177,44 +177,43 @@ def _assemble(
     measurements = read_measurements(table, plan, stem, options.columns, notes)
     meters = _meters(table, plan, stem, notes)
     number = {meter: position for position, meter in enumerate(meters.values)}
-    cells = channel_cells(table, needed=any(not measurement.measure.phase for measurement in measurements))
-    labels = {measurement.measure.phase for measurement in measurements} | {*cells.values}
-    voltages = {
-        measurement.measure.phase for measurement in measurements if measurement.measure.quantity == "voltage"
-    } | {*cells.values}
+    cells = channel_cells(table, needed=any(not one.measure.phase for one in measurements))
+    labels = {one.measure.phase for one in measurements} | {*cells.values}
+    voltages = {one.measure.phase for one in measurements if one.measure.quantity == "voltage"} | {*cells.values}
     channel, channel_names = spelling(labels, voltages, table.name)
     channels = np.array([channel[label] for label in cells.values], np.int32).take(cells.codes)
 
-    def pairs(measurement: Measurement) -> Ints:
+    def pairs(one: Measurement) -> Ints:
         """Each value's meter and channel, as one number."""
-        meter = number[measurement.column.meter] if measurement.column.meter else meters.codes[measurement.rows]
-        own = channel[measurement.measure.phase] if measurement.measure.phase else channels[measurement.rows]
-        return np.broadcast_to(meter * len(ALL_CHANNELS) + own, len(measurement.values))
+        meter = number[one.column.meter] if one.column.meter else meters.codes[one.rows]
+        own = channel[one.measure.phase] if one.measure.phase else channels[one.rows]
+        return np.broadcast_to(meter * len(ALL_CHANNELS) + own, len(one.values))
 
     measurements = preferred(measurements, pairs, table.name, notes)
+    # A block is the quantities that share their rows, meter, time of day and phase.
     blocks: dict[object, list[Measurement]] = defaultdict(list)
-    for measurement in measurements:
-        blocks[measurement.kind, measurement.column.meter, measurement.column.clock, measurement.measure.phase].append(
-            measurement
-        )
+    for one in measurements:
+        blocks[one.kind, one.column.meter, one.column.clock, one.measure.phase].append(one)
     firsts = [block[0] for block in blocks.values()]
     values = [_values(block) for block in blocks.values()]
     measured = [np.any([~np.isnan(column) for column in own.values()], axis=0) for own in values]
     needed: dict[str, Bools] = defaultdict(lambda: np.zeros(len(table.data), bool))
-    for measurement, filled in zip(firsts, measured, strict=True):
-        needed[measurement.column.clock][measurement.rows] |= filled
+    for one, filled in zip(firsts, measured, strict=True):
+        needed[one.column.clock][one.rows] |= filled
     if not any(rows.any() for rows in needed.values()):
         raise InputError(f"{table.name}: has a header but no readings", ErrorCode.NOT_ENOUGH_DATA)
     used = np.any(list(needed.values()), axis=0)
     refuse(table, "meter", meters, used & meters.where(not_), "")
     stamps = read_times(table, plan, needed, options)
 
-    keep = end_to_end([own & stamps[m.column.clock].readable[m.rows] for m, own in zip(firsts, measured, strict=True)])
+    timed = [stamps[one.column.clock].readable[one.rows] for one in firsts]
+    keep = end_to_end([has_value & has_time for has_value, has_time in zip(measured, timed, strict=True)])
     rows = slice(None) if keep.all() else keep
-    pair = end_to_end([pairs(measurement) for measurement in firsts])
+    pair = end_to_end([pairs(one) for one in firsts])
     clock = {name: position for position, name in enumerate(stamps)}
     starts = np.cumsum([0, *(len(own.microseconds) for own in stamps.values())], dtype=np.int32)
-    code = end_to_end([stamps[m.column.clock].codes[m.rows] + starts[clock[m.column.clock]] for m in firsts])[rows]
+    code = end_to_end([stamps[one.column.clock].codes[one.rows] + starts[clock[one.column.clock]] for one in firsts])
+    code = code[rows]
     microseconds = np.concatenate([own.microseconds for own in stamps.values()])
     instants = np.unique(microseconds[occurring(code, len(microseconds))])
 
@@ -232,7 +231,7 @@ def _assemble(
         values={name: column[rows] for name, column in stack(values).items()},
         channel_names=channel_names,
     )
-    apart = not any(cells.values) and len({measurement.kind for measurement in measurements}) == 1
+    apart = not any(cells.values) and len({one.kind for one in measurements}) == 1
     if not apart and len({frozenset(own) for own in values}) > 1:
         samples = merge(samples)
     if expect_voltage:
@@ -245,7 +244,7 @@ def _assemble(
             f"name one of {examples(ignored, 8)} with --column TITLE=meter",
             ErrorCode.MISSING_COLUMN,
         )
-    by_phase = "phase" in plan.roles or any(measurement.measure.phase for measurement in measurements)
+    by_phase = "phase" in plan.roles or any(one.measure.phase for one in measurements)
     return Assembled(samples, plan.layout, columns, ignored, samples.meter if by_phase else samples.meter[:0])
 
 
