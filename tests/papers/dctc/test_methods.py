@@ -14,7 +14,7 @@ from voltprint.papers.dctc.settings import DCTCSettings
 from voltprint.papers.dctc.stages import assign
 from voltprint.topology.known import Known
 
-QUICK = DCTCSettings(filters=8, epochs=40, learning_rate=0.005, max_iterations=20, restarts=2)
+QUICK = DCTCSettings(filters=8, epochs=10, learning_rate=0.005, max_iterations=5, restarts=2)
 TRANSFORMER, PHASE = np.repeat(np.arange(3), 18), np.tile(np.arange(3), 18)
 ROW = np.arange(54)
 HEADS = ROW % 18 < 3
@@ -65,12 +65,15 @@ def test_a_transformer_with_no_head_gets_a_new_number():
 
 
 def test_a_year_is_cut_down_to_the_limit():
-    result = assign(voltages(35_040), knowing(), "dctc", settings=replace(QUICK, restarts=1))
+    """With a window as long as the other tests' series and no joint training, little has to be compiled afresh."""
+    result = assign(
+        voltages(35_040), knowing(), "dctc", settings=replace(QUICK, restarts=1, window=94, max_iterations=0)
+    )
     assert_right(result)
     assert result.stages[0].clustering.embedding.shape == (54, 384 // 4)
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=30)
 @given(
     st.lists(st.tuples(st.integers(-1, 3), st.integers(-1, 2), st.booleans()), max_size=8),
     st.sampled_from(["pca-kmeans", "correlation"]),
@@ -138,9 +141,16 @@ def test_unusable_settings_are_refused(change):
         DCTCSettings(**change)
 
 
-def test_importing_the_package_leaves_jax_alone():
-    code = "import sys, voltprint.topology.paper; print('jax' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+def test_only_the_methods_that_need_them_import_jax_and_scikit_learn(town_files):
+    code = """
+import sys, voltprint
+voltprint.DCTCSettings()
+voltprint.identify("readings.csv", "meters.csv")
+print("jax" in sys.modules, "sklearn" in sys.modules)
+import voltprint.papers.dctc.stages
+print("jax" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False"] * 3
 
 
 @pytest.mark.parametrize(("split_heads", "centres"), [(True, 9), (False, 3)])

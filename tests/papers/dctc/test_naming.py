@@ -28,8 +28,8 @@ def test_three_clusters_always_get_the_three_phases(rows):
 def test_a_meters_channels_share_a_transformer_and_not_a_phase():
     membership = np.array([[0.8, 0.1, 0.1], [0.5, 0.4, 0.1], [0.3, 0.3, 0.4], [0.1, 0.8, 0.1]])
     meter = np.array([0, 0, 0, 1])
-    assert naming.together(membership, meter).tolist() == [0, 0, 0, 1]
-    assert naming.apart(membership, meter).tolist() == [0, 1, 2, 1]
+    assert naming.one_cluster_per_meter(membership, meter).tolist() == [0, 0, 0, 1]
+    assert naming.one_cluster_per_channel(membership, meter).tolist() == [0, 1, 2, 1]
 
 
 def test_restarts_are_matched_and_outvote_a_mistake():

@@ -5,9 +5,8 @@ from scipy.special import expit
 
 from voltprint.papers.dctc import equations
 from voltprint.papers.dctc import networks as layers
-from voltprint.papers.dctc.networks import Convolutional, Recurrent
+from voltprint.papers.dctc.networks import Convolutional, Recurrent, joint_gradient, settled
 from voltprint.papers.dctc.settings import DCTCSettings
-from voltprint.papers.dctc.training import joint_gradient, settled
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(10, 2), (10, 1), (5, 3)])

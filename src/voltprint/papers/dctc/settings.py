@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.model.supply import Supplies
 from voltprint.numerics.arrays import Floats, Ints
 
@@ -21,12 +21,15 @@ class DCTCSettings:
     distance: Distance = "correlation"
     """``correlation`` is √(1 - r²) (equation 4), ``signed`` is √(2(1 - r)), and ``euclidean`` is ‖z - w‖."""
     filters: int = 50
+    """The number of filters in each convolution."""
     kernel: int = 10
     """The width of each convolution, in readings."""
     stride: int = 2
+    """How many readings a convolution moves on at a time. Each of the two shortens the series by this factor."""
     epochs: int = 100
     """Passes over the series in pretraining."""
     batch_size: int = 32
+    """The number of series in each step of pretraining."""
     learning_rate: float = 1e-3
     """Adam's step. The paper gives none; this is Adam's usual one."""
     alpha: float = 1.0
@@ -34,10 +37,13 @@ class DCTCSettings:
     gamma: float = 0.1
     """The weight of the clustering loss (equation 7)."""
     max_iterations: int = 200
+    """The most updates that joint training makes."""
     tolerance: float = 0.001
-    """Joint training stops when under this share of the assignments changed, ``patience`` iterations running."""
+    """An update counts as quiet if it moves less than this share of the series to another cluster."""
     patience: int = 5
+    """Joint training stops after this many quiet updates in a row."""
     seed: int = 0
+    """Decides the starting weights, the order of the batches and the starts of k-means."""
 
     anchored: bool = True
     """Start each centre at its head meter, or failing that at the mean of its recorded members."""
@@ -62,13 +68,16 @@ class DCTCSettings:
 
     def __post_init__(self) -> None:
         if self.distance not in get_args(Distance):
-            raise InputError(f"Unknown distance {self.distance!r}: choose from {', '.join(get_args(Distance))}.")
+            raise InputError(
+                f"Unknown distance {self.distance!r}: choose from {', '.join(get_args(Distance))}.",
+                ErrorCode.BAD_OPTION,
+            )
         for name in (*_POSITIVE, "restarts", "k_means_starts", "window", "max_readings"):
             if (value := getattr(self, name)) is not None and not value > 0:
-                raise InputError(f"The setting {name} must be above 0, not {value}.")
+                raise InputError(f"The setting {name} must be above 0, not {value}.", ErrorCode.BAD_OPTION)
         for name in _NOT_NEGATIVE:
             if not (value := getattr(self, name)) >= 0:
-                raise InputError(f"The setting {name} must be 0 or more, not {value}.")
+                raise InputError(f"The setting {name} must be 0 or more, not {value}.", ErrorCode.BAD_OPTION)
 
     @property
     def metric(self) -> Metric:
