@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ SPEC = TownSpec(transformers=2, homes=(50, 50), three_phase_share=0, days=4, pv_
 HOUR = hours(SPEC.steps) % 24
 
 
+@cache
 def power_kw(**changes):
     spec = replace(SPEC, **changes)
     return draw_demand(spec, lay_out_grid(spec, np.random.default_rng(0)), np.random.default_rng(1)).p_kw

@@ -16,8 +16,12 @@ def wide(town, value):
     return town.readings.pivot_table(value, "timestamp", "meter", "sum" if value == "p_kw" else "mean", observed=True)
 
 
-def test_homes_without_voltage_keep_their_power_and_get_no_voltage_faults():
-    whole = simulate_town(SMALL)
+@pytest.fixture(scope="module")
+def whole():
+    return simulate_town(SMALL)
+
+
+def test_homes_without_voltage_keep_their_power_and_get_no_voltage_faults(whole):
     town = simulate_town(replace(SMALL, reports_power=False, voltage_share=0.25, faults=Faults(spikes=5)))
     given = town.readings.groupby("meter", observed=True)[["voltage", "q_kvar"]].count() > 0
     homes = town.truth.meter.unique()
@@ -28,8 +32,8 @@ def test_homes_without_voltage_keep_their_power_and_get_no_voltage_faults():
     assert town.readings.p_kw.equals(whole.readings.p_kw)
 
 
-def test_a_heads_total_is_the_sum_of_its_phases():
-    by_phase, town = (simulate_town(replace(SMALL, head_totals=totals)) for totals in (False, True))
+def test_a_heads_total_is_the_sum_of_its_phases(whole):
+    by_phase, town = whole, simulate_town(replace(SMALL, head_totals=True))
     assert set(town.readings.channel[town.readings.meter == "T01-head"]) == {""}
     np.testing.assert_allclose(wide(town, "p_kw"), wide(by_phase, "p_kw"), atol=0.003)
     np.testing.assert_allclose(wide(town, "voltage")["T01-head"], wide(by_phase, "voltage")["T01-head"], atol=0.5)

@@ -1,6 +1,7 @@
 """Meter errors, against the same town read by perfect meters."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,15 @@ from voltprint.simulate import TownSpec, simulate_town
 PERFECT = TownSpec(transformers=2, homes=(40, 40), days=1, gain_error_percent=0, noise_v=0, resolution_v=0, gap_share=0)
 
 
+@cache
+def readings(spec):
+    return simulate_town(spec).readings
+
+
 def voltages(**changes):
-    readings = simulate_town(replace(PERFECT, **changes)).readings
-    return readings.pivot(index="timestamp", columns=["meter", "channel"], values="voltage")
+    return readings(replace(PERFECT, **changes)).pivot(
+        index="timestamp", columns=["meter", "channel"], values="voltage"
+    )
 
 
 def test_means_and_snapshots_come_from_the_five_minute_values():
@@ -42,7 +49,7 @@ def test_whole_volts():
 
 
 def test_gaps_are_missing_rows():
-    full, gappy = (simulate_town(replace(PERFECT, gap_share=share)).readings for share in (0, 0.2))
+    full, gappy = (readings(replace(PERFECT, gap_share=share)) for share in (0, 0.2))
     assert gappy.notna().all(axis=None)
     assert 1 - len(gappy) / len(full) == pytest.approx(0.2, abs=0.03)
 

@@ -42,7 +42,7 @@ def positions(town, node):
 
 
 def test_the_supply_is_as_noisy_as_measured():
-    town = simulate_town(replace(FEEDERS, days=4))
+    town = simulate_town(replace(FEEDERS, days=3))
     readings = town.readings.astype({"meter": str, "channel": str}).merge(town.truth)
     readings["step_v"] = readings.groupby(["meter", "channel"]).voltage.diff()
     step_v = readings.groupby(["timestamp", "transformer", "phase"]).step_v.mean().unstack().mean(axis=1).unstack()

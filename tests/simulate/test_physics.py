@@ -1,6 +1,7 @@
 """The solved voltages and powers against circuit laws worked out by hand."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -26,9 +27,14 @@ EXACT = TownSpec(
 POLES = replace(EXACT, transformers=6, homes=(2, 5), pole_transformers=True, three_phase_share=0)
 
 
+@cache
+def grid_of(spec):
+    return lay_out_grid(spec, np.random.default_rng(1))
+
+
 def one_home_on(spec, p_kw, q_kvar):
     """A grid at 1 pu, solved with no load and then with the first channel's load alone."""
-    grid = lay_out_grid(spec, np.random.default_rng(1))
+    grid = grid_of(spec)
     switch = np.zeros((2, len(grid.channels)))
     switch[1, 0] = 1
     nothing = np.zeros((2, 0, 3))
@@ -65,7 +71,7 @@ def test_unequal_mains_give_each_phase_its_own_loop_reactance():
 def test_only_unequal_mv_lines_unbalance_a_balanced_load(unequal):
     """Currents I_j induce j f μ0 Σ I_j ln d_ij volts a kilometre in wire i, the neutral included."""
     spec = replace(POLES, transformers=1, three_phase_transformers=1, mv_span_m=(2000, 2000), unequal_mv_lines=unequal)
-    grid = lay_out_grid(spec, np.random.default_rng(1))
+    grid = grid_of(spec)
     idle, load_kw = np.zeros((1, len(grid.channels))), np.full((1, 1, 3), 400.0)
     supply = Supply(np.ones((1, 1)), grid.nodes_of("mv"), load_kw, 0 * load_kw, np.zeros((1, 0), bool))
     head_v = solve_flow(grid, Demand(idle, idle), supply).voltage_v[0, -3:]

@@ -38,9 +38,14 @@ def test_a_lone_homes_drop_follows_its_true_loop(spec):
         assert head_v == pytest.approx(abs(home.voltage + drop_v), abs=0.005 + 0.02 * abs(drop_v))
 
 
+@pytest.fixture(scope="module")
+def star():
+    return simulate_town(SMALL)
+
+
 @pytest.mark.parametrize("named", [True, False])
-def test_a_line_channel_keeps_the_power_of_its_first_terminal(named):
-    star, lines = (simulate_town(replace(SMALL, line_to_line_share=s, names_line_channels=named)) for s in (0, 1))
+def test_a_line_channel_keeps_the_power_of_its_first_terminal(star, named):
+    lines = simulate_town(replace(SMALL, line_to_line_share=1, names_line_channels=named))
     assert set(lines.readings.channel) == ({"", "L1-L2", "L2-L3", "L3-L1"} if named else {"", "L1", "L2", "L3"})
     np.testing.assert_allclose(lines.readings.p_kw, star.readings.p_kw, atol=0.002)
     ratio = np.where(star.readings.channel == "", 1, np.sqrt(3))

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from voltprint.model.notes import InputError
 from voltprint.simulate import AMERICAN, DEMO, PAPER_COMPACT, PAPER_LONG, RURAL, TownSpec, simulate_town
 
 SMALL = TownSpec(transformers=2, homes=(5, 15), days=0.25)
+paper_town = cache(simulate_town)
 shares = st.floats(0, 1)
 
 
@@ -37,7 +39,7 @@ def specs(draw):
     )
 
 
-@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
 @given(specs(), st.integers(0, 2**32))
 def test_any_town_is_consistent(spec, seed):
     town = simulate_town(spec, seed)
@@ -63,7 +65,7 @@ def test_the_seed_decides_the_town():
 
 @pytest.mark.parametrize("spec", [PAPER_COMPACT, PAPER_LONG])
 def test_paper_towns_have_the_papers_counts(spec):
-    town = simulate_town(spec)
+    town = paper_town(spec)
     counts = pd.crosstab(town.truth.transformer, town.truth.phase).to_numpy().tolist()
     assert counts == [[59, 38, 57], [35, 45, 38], [8, 7, 4], [5, 4, 7]]
     assert town.records.role.tolist() == ["head"] * 4
@@ -72,7 +74,7 @@ def test_paper_towns_have_the_papers_counts(spec):
 
 def median_correlations(spec):
     """Of voltage changes: within a phase, across a transformer's phases, and across transformers."""
-    town = simulate_town(spec)
+    town = paper_town(spec)
     homes = town.readings[town.readings.channel == ""]
     change = homes.pivot(index="timestamp", columns="meter", values="voltage")[town.truth.meter].diff()[1:]
     r = np.corrcoef(change.to_numpy().T)

@@ -22,11 +22,15 @@ class Demo:
     """A run on a simulated town, and one on a simulated MV feeder."""
 
     result: Identification
+    """The town's identification."""
     score: pd.DataFrame
     """The share of right transformers, phases and both, in the ``records`` and by ``voltprint``."""
     input_folder: Path
+    """Holds the town's ``readings.csv``, ``meters.csv`` and ``truth.csv``."""
     result_folder: Path
+    """Holds ``result``, as it was saved."""
     calibration: Calibration
+    """The feeder's calibration."""
     feeder_score: pd.DataFrame
     """The median error of R and X, and the share of wrong taps, in the ``books`` and by ``voltprint``."""
     feeder_folder: Path
@@ -37,7 +41,36 @@ class Demo:
         return "".join(result._repr_html_() + score.to_html(float_format="{:.1%}".format) for result, score in parts)
 
 
-def demo_feeder(folder: Path, progress: Progress) -> tuple[Calibration, pd.DataFrame]:
+def demo(out: str | os.PathLike[str] = "voltprint-demo", *, progress: Progress = silent) -> Demo:
+    """Identify a simulated town and calibrate a simulated MV feeder, and score both against the truth.
+
+    Args:
+        out: The folder to write. The town's files go in ``input`` and its results in ``result``. The feeder's
+            ``input``, ``calibration`` and ``prediction`` go in ``feeder``.
+        progress: Called with the name of the current step and the share of it that is done.
+    """
+    inputs, results, feeder = Path(out, "input"), Path(out, "result"), Path(out, "feeder")
+    return Demo(*_demo_town(inputs, results, progress), inputs, results, *_demo_feeder(feeder, progress), feeder)
+
+
+def _demo_town(inputs: Path, results: Path, progress: Progress) -> tuple[Identification, pd.DataFrame]:
+    """Write the town's files and their identification; give that and its score."""
+    progress("Simulating a town", 0)
+    town = simulate_town(DEMO, seed=0)
+    records = pd.merge(town.records, place_homes(town.grid), on="meter", how="left")
+    tables = {"readings.csv": town.readings, "meters.csv": records, "truth.csv": town.truth}
+    _write_inputs(inputs, tables)
+    result = identify(inputs / "readings.csv", inputs / "meters.csv", progress=progress)
+    result.save(results)
+    table = result.assignments
+    recorded = table.assign(transformer=table.recorded_transformer, phase=table.recorded_phase)
+    # A three-phase meter's record names no phase for each channel, so phases are compared on the other meters.
+    truth = town.truth.assign(phase=town.truth.phase.where(town.truth.channel.fillna("") == "", ""))
+    score = pd.DataFrame({"records": evaluate(recorded, truth).exact, "voltprint": evaluate(result, truth).exact})
+    return result, score
+
+
+def _demo_feeder(folder: Path, progress: Progress) -> tuple[Calibration, pd.DataFrame]:
     """Write ``input``, ``calibration`` and ``prediction`` in the folder; give the calibration and its errors."""
     progress("Simulating a feeder", 0)
     inputs, feeder = folder / "input", simulate_feeder(MV_DEMO, seed=0)
@@ -50,7 +83,7 @@ def demo_feeder(folder: Path, progress: Progress) -> tuple[Calibration, pd.DataF
         "future.csv": feeder.future_readings,
         "truth.csv": feeder.truth.astype({"changed_at": "datetime64[us]"}),
     }
-    write_folder(inputs, {name: to_csv(table) for name, table in tables.items()}, {"command": "demo"})
+    _write_inputs(inputs, tables)
     readings, meters, holidays = (inputs / f"{name}.csv" for name in ("readings", "meters", "holidays"))
     result = calibrate(readings, meters, inputs, holidays=holidays, progress=progress)
     result.save(folder / "calibration")
@@ -66,23 +99,5 @@ def demo_feeder(folder: Path, progress: Progress) -> tuple[Calibration, pd.DataF
     return result, pd.DataFrame({**score, "wrong taps": (errors.loc["tap_percent"] > 0.1).mean()}).T
 
 
-def demo(out: str | os.PathLike[str] = "voltprint-demo", *, progress: Progress = silent) -> Demo:
-    """Write a simulated town's files to ``out/input``, identify them into ``out/result``, and score the answer.
-
-    An MV feeder is calibrated likewise in ``out/feeder``.
-    """
-    inputs, results = Path(out, "input"), Path(out, "result")
-    progress("Simulating a town", 0)
-    town = simulate_town(DEMO, seed=0)
-    records = pd.merge(town.records, place_homes(town.grid), on="meter", how="left")
-    tables = {"readings.csv": town.readings, "meters.csv": records, "truth.csv": town.truth}
-    write_folder(inputs, {name: to_csv(table) for name, table in tables.items()}, {"command": "demo"})
-    result = identify(inputs / "readings.csv", inputs / "meters.csv", progress=progress)
-    result.save(results)
-    table = result.assignments
-    recorded = table.assign(transformer=table.recorded_transformer, phase=table.recorded_phase)
-    # A three-phase meter's record names no phase for each channel, so phases are compared on the other meters.
-    truth = town.truth.assign(phase=town.truth.phase.where(town.truth.channel.fillna("") == "", ""))
-    score = pd.DataFrame({"records": evaluate(recorded, truth).exact, "voltprint": evaluate(result, truth).exact})
-    feeder = Path(out, "feeder")
-    return Demo(result, score, inputs, results, *demo_feeder(feeder, progress), feeder)
+def _write_inputs(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
+    write_folder(folder, {name: to_csv(table) for name, table in tables.items()}, {"command": "demo"})

@@ -1,4 +1,7 @@
-"""Seeded towns and MV feeders with known answers: grid layout, demand, power flow, meters, records."""
+"""Simulate smart-meter data with known answers. Start at `simulate_town` or `simulate_feeder`.
+
+The simulator has its own power flow, apart from the ones that Voltprint fits, so that it cannot share their mistakes.
+"""
 
 from voltprint.simulate.feeder import SimulatedFeeder, simulate_feeder
 from voltprint.simulate.feeder_plant import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec

@@ -1,4 +1,4 @@
-"""Grow the tree of cables, and tie the LV networks of neighbouring transformers."""
+"""A town's lines and cables: MV spans, LV mains, service cables, and the ties between LV networks."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.simulate.draws import uneven_split
 from voltprint.simulate.grid import Grid
 from voltprint.simulate.spec import TownSpec
@@ -18,6 +18,10 @@ MAIN_SIZES = ((25, 0.125, 0.206), (10, 0.206, 0.32), (4, 0.32, 0.32), (0, 0.641,
 HOMES_PER_JUNCTION = 2.5
 BRANCH_CHANCE = 0.25
 MAIN_EVENNESS = 8
+
+
+BUSBAR_LINK_M = 5.0
+SHARED_BY_A_PAIR = ["mv_feeder", "zone", "secondary"]
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ class Node:
     capacitor_kvar: float = 0.0
 
 
-class Tree:
-    """The nodes laid so far. Each method returns the numbers of the nodes that it adds."""
+class CableTree:
+    """A radial network that is being laid, node by node. Each method returns the numbers of the nodes that it adds."""
 
     def __init__(self, spec: TownSpec, rng: np.random.Generator) -> None:
         self.nodes: list[Node] = []
@@ -52,6 +56,7 @@ class Tree:
         return len(self.nodes) - 1
 
     def add_mv_line(self, parent: int, kind: str, length_m: float) -> int:
+        """Add a span of a trunk, whose `kind` is mv, or of a lateral."""
         z_ohm = MV_OHM_PER_KM[kind] * length_m / 1000
         ohms = (z_ohm.real, z_ohm.imag, z_ohm.real, z_ohm.imag)
         geometry = "crossarm" if kind == "mv" and self._spec.unequal_mv_lines else ""
@@ -105,12 +110,12 @@ class Tree:
         return self.add(Node(parent, kind, above.transformer, feeder, length_m, *ohms, geometry=geometry))
 
 
-BUSBAR_LINK_M = 5.0
-ALIKE = ["mv_feeder", "zone", "secondary"]
-
-
 def tie_transformers(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> Grid:
-    """Put pairs on one tap, and join their busbars or the far ends of their longest mains."""
+    """Join the LV networks of as many pairs of transformers as the spec asks for.
+
+    A parallel pair is joined at its busbars, and a tied pair at the far ends of its longest mains. Both units of a pair
+    are put on one tap, so that little current circulates between them.
+    """
     ties = []
     for kind in ["tied"] * spec.tied_pairs + ["parallel"] * spec.parallel_pairs:
         ends = _far_ends(grid) if kind == "tied" else grid.transformers.set_index("transformer")["lv_node"]
@@ -134,10 +139,14 @@ def _choose_pair(grid: Grid, among: pd.Index, kind: str, rng: np.random.Generato
     Three-wire units among poles are passed over: the solver's stand-in for one would circulate zero-sequence current.
     """
     units = grid.transformers.set_index("transformer").loc[among]
-    free = units.loc[(units["phase"] == "ABC") & (units["tied_with"] == "") & (units["vector_group"] != "YNy0"), ALIKE]
+    free = units.loc[
+        (units["phase"] == "ABC") & (units["tied_with"] == "") & (units["vector_group"] != "YNy0"), SHARED_BY_A_PAIR
+    ]
     free = free[free.duplicated(keep=False)]
     if free.empty:
-        raise InputError(f"TownSpec.{kind}_pairs is too high: no MV feeder has two suitable transformers left")
+        raise InputError(
+            f"TownSpec.{kind}_pairs is too high: no MV feeder has two suitable transformers left", ErrorCode.BAD_OPTION
+        )
     one = str(rng.choice(free.index))
     alike = free.index[(free == free.loc[one]).all(axis=1)]
     return one, next(name for name in grid.neighbours([one])[0] if name in alike)

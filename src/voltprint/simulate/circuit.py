@@ -1,4 +1,4 @@
-"""The grid and its loads as the solver sees them."""
+"""The town as an electric circuit: its power-grid-model model, its loads, and the secondaries that the model lacks."""
 
 import itertools
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from power_grid_model import (
 )
 from scipy import sparse
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.numerics.arrays import Bools, Ints
 from voltprint.simulate.demand import Demand
 from voltprint.simulate.grid import (
@@ -38,6 +38,13 @@ SHORT_CIRCUIT_VA = 150e6
 REGULATOR_VA, REGULATOR_UK = 10e6, 0.002  # 0.02 Ω, as an autotransformer has hardly any impedance
 CLOSED_OHM, OPEN_OHM = 1e-3, 1e7
 IN_SERVICE = {"from_status": 1, "to_status": 1}
+
+
+OVERLOADED = "The simulated grid cannot carry its load: shorten its cables, or lower its homes or demand_scale"
+TOLERANCE_V = 1e-3
+MAX_SWEEPS = 100
+# The currents in the two legs, drawn outwards, as they add up in the primary winding.
+OPPOSED = np.array([[1, -1, 0], [-1, 1, 0], [0, 0, 0]])
 
 
 def build_model(grid: Grid, load_nodes: Ints) -> PowerGridModel:
@@ -84,23 +91,52 @@ def build_model(grid: Grid, load_nodes: Ints) -> PowerGridModel:
     return assemble({component: dict(columns) for component, columns in components.items() if len(columns)})
 
 
-def regulator_ids(grid: Grid) -> Ints:
-    """The model's ids for the transformers that stand for the regulators' phases, regulator by regulator."""
-    count = 3 * len(grid.nodes_of("regulator"))
-    return (len(grid.nodes) + count + len(grid.transformers) + np.arange(count)).astype(np.int32)
+def _transformers(grid: Grid) -> pd.DataFrame:
+    """A pole transformer is one phase of a YNyn0 bank, whose phases do not affect each other.
+
+    A secondary without a neutral is given one, which loads between phases leave without current.
+    """
+    units = grid.transformers
+    rated_va = 1000 * units["rated_kva"] * np.where(units["phase"] == "ABC", 1, 3)
+    return _windings(
+        units["vector_group"].str.startswith("D").to_numpy(),
+        from_node=units["mv_node"],
+        to_node=units["lv_node"],
+        u1=MV_LINE_V * (1 + units["tap_percent"] / 100),
+        u2=np.sqrt(3) * units["phase_v"],
+        sn=rated_va,
+        uk=units["uk_percent"] / 100,
+        pk=rated_va * units["ukr_percent"] / 100,
+    )
 
 
-def assemble(components: dict[ComponentType, Any]) -> PowerGridModel:
-    """A model from each component's columns, with ids given in order."""
-    ids = itertools.count()  # nodes come first, so that a node's id is its number
-    arrays = {}
-    for component, columns in components.items():
-        array = initialize_array(DatasetType.input, component, max(np.size(values) for values in columns.values()))
-        array["id"] = list(itertools.islice(ids, len(array)))
-        for name, values in columns.items():
-            array[name] = values
-        arrays[component] = array
-    return PowerGridModel(arrays)
+def _windings(delta: Bools | bool, **columns: Any) -> pd.DataFrame:
+    """Dyn11 transformers where `delta` holds and otherwise YNyn0, with no iron loss and by default no tap changer."""
+    defaults = {
+        "winding_from": np.where(delta, WindingType.delta, WindingType.wye_n),
+        "winding_to": WindingType.wye_n,
+        "clock": np.where(delta, 11, 0),
+        "tap_side": BranchSide.from_side,
+        **dict.fromkeys(["i0", "p0", "tap_pos", "tap_min", "tap_max", "tap_nom", "tap_size"], 0),
+    }
+    return pd.DataFrame(defaults | IN_SERVICE | columns)
+
+
+def _regulators(from_node: pd.Series, to_node: Ints) -> pd.DataFrame:
+    return _windings(
+        False,
+        from_node=from_node.to_numpy(),
+        to_node=to_node,
+        u1=MV_LINE_V,
+        u2=MV_LINE_V,
+        sn=REGULATOR_VA,
+        uk=REGULATOR_UK,
+        pk=0.0,
+        tap_side=BranchSide.to_side,
+        tap_min=-REGULATOR_STEPS,
+        tap_max=REGULATOR_STEPS,
+        tap_size=REGULATOR_STEP_PU * MV_LINE_V,
+    )
 
 
 def _lines(cables: pd.DataFrame) -> pd.DataFrame:
@@ -134,52 +170,23 @@ def _capacitors(banks: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"node": banks.index, "status": 1, "g1": 0.0, "g0": 0.0, "b1": siemens, "b0": siemens})
 
 
-def _transformers(grid: Grid) -> pd.DataFrame:
-    """A pole transformer is one phase of a YNyn0 bank, whose phases do not affect each other.
-
-    A secondary without a neutral is given one, which loads between phases leave without current.
-    """
-    units = grid.transformers
-    rated_va = 1000 * units["rated_kva"] * np.where(units["phase"] == "ABC", 1, 3)
-    return _windings(
-        units["vector_group"].str.startswith("D").to_numpy(),
-        from_node=units["mv_node"],
-        to_node=units["lv_node"],
-        u1=MV_LINE_V * (1 + units["tap_percent"] / 100),
-        u2=np.sqrt(3) * units["phase_v"],
-        sn=rated_va,
-        uk=units["uk_percent"] / 100,
-        pk=rated_va * units["ukr_percent"] / 100,
-    )
+def assemble(components: dict[ComponentType, Any]) -> PowerGridModel:
+    """A model from each component's columns, with ids given in order."""
+    ids = itertools.count()  # nodes come first, so that a node's id is its number
+    arrays = {}
+    for component, columns in components.items():
+        array = initialize_array(DatasetType.input, component, max(np.size(values) for values in columns.values()))
+        array["id"] = list(itertools.islice(ids, len(array)))
+        for name, values in columns.items():
+            array[name] = values
+        arrays[component] = array
+    return PowerGridModel(arrays)
 
 
-def _regulators(from_node: pd.Series, to_node: Ints) -> pd.DataFrame:
-    return _windings(
-        False,
-        from_node=from_node.to_numpy(),
-        to_node=to_node,
-        u1=MV_LINE_V,
-        u2=MV_LINE_V,
-        sn=REGULATOR_VA,
-        uk=REGULATOR_UK,
-        pk=0.0,
-        tap_side=BranchSide.to_side,
-        tap_min=-REGULATOR_STEPS,
-        tap_max=REGULATOR_STEPS,
-        tap_size=REGULATOR_STEP_PU * MV_LINE_V,
-    )
-
-
-def _windings(delta: Bools | bool, **columns: Any) -> pd.DataFrame:
-    """Dyn11 transformers where `delta` holds and otherwise YNyn0, with no iron loss and by default no tap changer."""
-    defaults = {
-        "winding_from": np.where(delta, WindingType.delta, WindingType.wye_n),
-        "winding_to": WindingType.wye_n,
-        "clock": np.where(delta, 11, 0),
-        "tap_side": BranchSide.from_side,
-        **dict.fromkeys(["i0", "p0", "tap_pos", "tap_min", "tap_max", "tap_nom", "tap_size"], 0),
-    }
-    return pd.DataFrame(defaults | IN_SERVICE | columns)
+def regulator_ids(grid: Grid) -> Ints:
+    """The model's ids for the transformers that stand for the regulators' phases, regulator by regulator."""
+    count = 3 * len(grid.nodes_of("regulator"))
+    return (len(grid.nodes) + count + len(grid.transformers) + np.arange(count)).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,18 +235,16 @@ def load_kva(demand: Demand, supply: Supply) -> Phasors:
     return np.ascontiguousarray(np.hstack([*homes, others]).T)
 
 
-OVERLOADED = "The simulated grid cannot carry its load: shorten its cables, or lower its homes or demand_scale"
-TOLERANCE_V = 1e-3
-MAX_SWEEPS = 100
-# The currents in the two legs, drawn outwards, as they add up in the primary winding.
-OPPOSED = np.array([[1, -1, 0], [-1, 1, 0], [0, 0, 0]])
-
-
 class Secondaries:
-    """A backward/forward sweep of the LV networks of `Grid.swept`, as sparse matrices over all the grid's conductors.
+    """The LV networks of `Grid.swept`, which power-grid-model cannot hold, solved by a backward/forward sweep.
 
-    With the ideal transformers T and the impedance matrix Z of their windings and cables, the LV voltages are
-    U = T U_mv - Z I, and the MV conductors give the currents Tᵀ I.
+    Let T be the ideal transformers' ratios, and Z the impedance matrix of their windings and cables, in Ω. Loads of
+    constant power S draw the currents I, and these two lines are repeated until U settles:
+
+        I = (S / U)*
+        U = T U_mv - Z I
+
+    The MV conductors then give the currents Tᵀ I. All are sparse matrices over the conductors of the whole grid.
     """
 
     def __init__(self, grid: Grid) -> None:
@@ -276,7 +281,7 @@ class Secondaries:
             earlier_v, load_v = load_v, idle_v - paths @ branch_v
             if np.abs(load_v - earlier_v).max(initial=0) < TOLERANCE_V:
                 return idle - self._upstream @ branch_v
-        raise InputError(OVERLOADED)
+        raise InputError(OVERLOADED, ErrorCode.NO_SOLUTION)
 
     def primary_ka(self, current_ka: Phasors) -> Phasors:
         """What the transformers draw from each MV conductor, for the currents that the loads draw."""

@@ -16,61 +16,19 @@ ACTIVITY = np.array([(7.3, 1.0, 0.2), (13.0, 3.0, 0.33), (19.0, 2.0, 0.42), (2.0
 WEEKEND_DELAY_HOURS = 1.2
 
 
+HEATER_SHARE = 0.3
+HOT_WATER_SHARE = 0.25
+
+
 @dataclass(frozen=True)
 class Appliance:
+    """A kind of load that people switch on. Each home draws its own power for it from the range `power_kw`."""
+
     uses_per_day: float
     power_kw: tuple[float, float]
     median_minutes: float
     kvar_per_kw: float
     small: bool = False  # runs on 120 V where the supply is split
-
-
-APPLIANCES = (
-    Appliance(4.0, (0.8, 2.2), 6, 0.05, small=True),  # kettle, microwave
-    Appliance(1.1, (1.0, 3.0), 30, 0.05),  # hob, oven
-    Appliance(0.9, (1.2, 2.4), 25, 0.35),  # washing, drying, dishes
-    Appliance(1.5, (0.3, 1.2), 15, 0.8, small=True),  # pumps, tools, cleaning
-    Appliance(3.0, (0.05, 0.3), 100, 0.3, small=True),  # lights, screens
-    Appliance(0.15, (4.0, 7.5), 10, 0.0),  # flow heater
-)
-
-
-def appliance_kw(
-    rng: np.random.Generator, steps: int, appliance: Appliance, usage: Floats, habit_hours: Floats
-) -> Floats:
-    """Uses at random times of activity. `usage` scales how often, and `habit_hours` shifts when."""
-    days = steps // STEPS_PER_DAY + 3  # from the day before the start to the day after the end
-    column = np.repeat(np.arange(len(usage)), rng.poisson(appliance.uses_per_day * days * usage))
-    day = rng.integers(-1, days - 1, len(column))
-    hour, spread, _ = ACTIVITY[rng.choice(len(ACTIVITY), len(column), p=ACTIVITY[:, 2])].T
-    start_hours = 24 * day + rng.normal(hour, spread) + habit_hours[column] + WEEKEND_DELAY_HOURS * (day % 7 >= 5)
-    length = np.ceil(appliance.median_minutes / STEP_MINUTES * rng.lognormal(-0.1, 0.5, len(column))).astype(int)
-    power_kw = rng.uniform(*appliance.power_kw, len(usage))[column] * rng.uniform(0.7, 1.1, len(column))
-    return pulses((steps, len(usage)), column, (start_hours * STEPS_PER_HOUR).astype(int), length, power_kw)
-
-
-def thermostat_kw(
-    rng: np.random.Generator, steps: int, power_kw: Floats, duty: Floats, cycle_minutes: tuple[float, float]
-) -> Floats:
-    """A load that is on for `duty` of each cycle, whose timing drifts."""
-    count = len(power_kw)
-    cycles = hours(steps)[:, None] * 60 / rng.uniform(*cycle_minutes, count) + rng.random(count)
-    cycles += 0.5 * wander(rng, steps, count, 600)
-    return power_kw * (cycles % 1 < duty)
-
-
-def daily_charge_kw(
-    rng: np.random.Generator, steps: int, power_kw: Floats, hour: Floats, spread_hours: float, chance: float
-) -> Floats:
-    """A charge of a few hours that starts near `hour`, on a day with the given chance: a car or a hot-water tank."""
-    day, column = np.nonzero(rng.random((steps // STEPS_PER_DAY + 2, len(power_kw))) < chance)
-    start = rng.normal(24 * (day - 1) + hour[column], spread_hours) * STEPS_PER_HOUR
-    length = rng.uniform(0.7, 3.0, len(day)) * STEPS_PER_HOUR
-    return pulses((steps, len(power_kw)), column, start.astype(int), length.astype(int), power_kw[column])
-
-
-HEATER_SHARE = 0.3
-HOT_WATER_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +47,17 @@ class Demand:
 
 
 def draw_demand(spec: TownSpec, grid: Grid, rng: np.random.Generator, new_pv: dict[str, int] | None = None) -> Demand:
-    """Household load, which sits on single phases, plus cars and PV, which use all of a home's phases evenly.
+    """Draw every home's load at each five-minute step.
 
-    `new_pv` gives the step from which a meter has one more PV system. A 120 V home has small appliances only.
+    Household load sits on single phases. It is made of standby load, a fridge, appliances that are used around the
+    home's daily habits, and in some homes a thermostat heater or timed hot water. Cars and PV use all of a home's
+    phases evenly. A 120 V home has only small appliances.
+
+    Args:
+        spec: Gives the length of the record, `demand_scale`, and the shares of homes with PV and with a car.
+        grid: Gives the homes' channels.
+        rng: The random stream.
+        new_pv: For some meters, the step from which they have one more PV system.
     """
     home, meters = pd.factorize(grid.channels["meter"])
     phases = np.bincount(home)
@@ -139,6 +105,54 @@ def _household(rng: np.random.Generator, steps: int, home: Ints, phases: Ints, s
     timer_hour = rng.uniform(21, 29, tank.sum())
     p_kw[:, tank] += daily_charge_kw(rng, steps, rng.uniform(1.5, 3.0, tank.sum()), timer_hour, 0.1, 0.95)
     return Demand(p_kw, q_kvar, _spread_over_legs(small_kva, rng.spawn(1)[0]) if split_phase else None)
+
+
+def thermostat_kw(
+    rng: np.random.Generator, steps: int, power_kw: Floats, duty: Floats, cycle_minutes: tuple[float, float]
+) -> Floats:
+    """A load of `power_kw` that is on for the share `duty` of each cycle, as steps by loads. Its timing drifts."""
+    count = len(power_kw)
+    cycles = hours(steps)[:, None] * 60 / rng.uniform(*cycle_minutes, count) + rng.random(count)
+    cycles += 0.5 * wander(rng, steps, count, 600)
+    return power_kw * (cycles % 1 < duty)
+
+
+APPLIANCES = (
+    Appliance(4.0, (0.8, 2.2), 6, 0.05, small=True),  # kettle, microwave
+    Appliance(1.1, (1.0, 3.0), 30, 0.05),  # hob, oven
+    Appliance(0.9, (1.2, 2.4), 25, 0.35),  # washing, drying, dishes
+    Appliance(1.5, (0.3, 1.2), 15, 0.8, small=True),  # pumps, tools, cleaning
+    Appliance(3.0, (0.05, 0.3), 100, 0.3, small=True),  # lights, screens
+    Appliance(0.15, (4.0, 7.5), 10, 0.0),  # flow heater
+)
+
+
+def appliance_kw(
+    rng: np.random.Generator, steps: int, appliance: Appliance, usage: Floats, habit_hours: Floats
+) -> Floats:
+    """The power of one kind of appliance, as steps by channels.
+
+    The number of uses is Poisson, each starts in one of the periods of `ACTIVITY`, and its length is log-normal. For
+    each channel, `usage` scales how often it is used, and `habit_hours` shifts when.
+    """
+    days = steps // STEPS_PER_DAY + 3  # from the day before the start to the day after the end
+    column = np.repeat(np.arange(len(usage)), rng.poisson(appliance.uses_per_day * days * usage))
+    day = rng.integers(-1, days - 1, len(column))
+    hour, spread, _ = ACTIVITY[rng.choice(len(ACTIVITY), len(column), p=ACTIVITY[:, 2])].T
+    start_hours = 24 * day + rng.normal(hour, spread) + habit_hours[column] + WEEKEND_DELAY_HOURS * (day % 7 >= 5)
+    length = np.ceil(appliance.median_minutes / STEP_MINUTES * rng.lognormal(-0.1, 0.5, len(column))).astype(int)
+    power_kw = rng.uniform(*appliance.power_kw, len(usage))[column] * rng.uniform(0.7, 1.1, len(column))
+    return pulses((steps, len(usage)), column, (start_hours * STEPS_PER_HOUR).astype(int), length, power_kw)
+
+
+def daily_charge_kw(
+    rng: np.random.Generator, steps: int, power_kw: Floats, hour: Floats, spread_hours: float, chance: float
+) -> Floats:
+    """A charge of a few hours that starts near `hour`, on a day with the given chance: a car or a hot-water tank."""
+    day, column = np.nonzero(rng.random((steps // STEPS_PER_DAY + 2, len(power_kw))) < chance)
+    start = rng.normal(24 * (day - 1) + hour[column], spread_hours) * STEPS_PER_HOUR
+    length = rng.uniform(0.7, 3.0, len(day)) * STEPS_PER_HOUR
+    return pulses((steps, len(power_kw)), column, start.astype(int), length.astype(int), power_kw[column])
 
 
 def _spread_over_legs(small_kva: list[Phasors], rng: np.random.Generator) -> Phasors:

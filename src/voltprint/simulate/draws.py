@@ -1,73 +1,31 @@
-"""What every simulation shares: checked specs, seeded draws, and the time axis."""
+"""Seeded random draws, and random signals on the simulator's time axis of five-minute steps."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, fields
 from datetime import date, datetime, time
-from numbers import Integral, Real
-from typing import Annotated, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from numbers import Integral
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.numerics.arrays import Bools, Floats, Ints
 
-Count = Annotated[int, "may be 0"]
-
-
-@dataclass(frozen=True)
-class CheckedSpec:
-    """The base of every spec. A field that breaks its rule raises `InputError`."""
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            self._check_alone(field.name, field.type)
-
-    def _check_alone(self, name: str, kind: object) -> None:
-        value = getattr(self, name)
-        if name.endswith("_share"):
-            self._require(name, _is_amount(value) and value <= 1, "between 0 and 1")
-        elif kind is float:
-            self._require(name, _is_amount(value), "a number, 0 or more")
-        elif kind is int:
-            self._require(name, is_count(value) and value > 0, "a whole number above 0")
-        elif kind == Count:
-            self._require(name, is_count(value), "a whole number, 0 or more")
-        elif kind is bool:
-            self._require(name, isinstance(value, bool), "True or False")
-        elif kind == tuple[int, int] or (kind == tuple[int, int] | None and value is not None):
-            self._require(name, _is_range(value, is_count), "whole numbers (low, high) with 0 < low <= high")
-        elif kind == tuple[float, float]:
-            self._require(name, _is_range(value, _is_amount), "(low, high) with 0 < low <= high")
-
-    def _require(self, name: str, holds: bool, rule: str) -> None:
-        if not holds:
-            raise InputError(f"{type(self).__name__}.{name} must be {rule}, not {getattr(self, name)!r}")
-
-
-def _is_amount(value: Any) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) < math.inf
-
-
-def is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) >= 0
-
-
-def is_tuple(value: Any, length: int, is_item: Callable[[Any], bool]) -> bool:
-    return isinstance(value, tuple) and len(value) == length and all(map(is_item, value))
-
-
-def _is_range(value: Any, is_item: Callable[[Any], bool]) -> bool:
-    return is_tuple(value, 2, is_item) and 0 < value[0] <= value[1]
+START = date(2025, 3, 3)  # a Monday
+STEP_MINUTES = 5
+MINUTES_PER_DAY = 1440
+STEPS_PER_HOUR = 60 // STEP_MINUTES
+STEPS_PER_DAY = MINUTES_PER_DAY // STEP_MINUTES
 
 
 def streams(seed: int, count: int) -> list[np.random.Generator]:
-    """Independent random streams, one for each step of a simulation."""
-    if not is_count(seed):
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}")
+    """`count` independent random streams from one seed.
+
+    Each part of a simulation draws from its own, so that a change to one part leaves the others as they were.
+    """
+    if not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}", ErrorCode.BAD_OPTION)
     return np.random.default_rng(seed).spawn(count)
 
 
@@ -77,19 +35,24 @@ def pick_share(rng: np.random.Generator, count: int, share: float) -> Bools:
 
 
 def pick_count(rng: np.random.Generator, names: list[str], count: int, field: str, what: str) -> list[str]:
-    """`count` different names, as the spec's `field` asks."""
+    """Draw `count` different names. If there are too few, the error names the spec's `field`, and `what` they are."""
     if count > len(names):
-        raise InputError(f"{field} is {count}, but the town has only {len(names)} suitable {what} left")
+        raise InputError(
+            f"{field} is {count}, but the town has only {len(names)} suitable {what} left", ErrorCode.BAD_OPTION
+        )
     return [names[i] for i in rng.permutation(len(names))[:count]]
 
 
 def uneven_split(rng: np.random.Generator, total: int, parts: int, evenness: float) -> list[int]:
-    """`parts` sizes of at least 1 that sum to `total`. Their spread, relative to their mean, is about 1/√evenness."""
+    """Split `total` into `parts` sizes of at least 1, by a Dirichlet-multinomial draw.
+
+    The sizes' standard deviation, relative to their mean, is about 1/√evenness.
+    """
     return (1 + rng.multinomial(total - parts, rng.dirichlet([evenness] * parts))).tolist()
 
 
-def partway(rng: np.random.Generator, intervals: int) -> int:
-    """An interval in the middle 60% of the record, and never the first."""
+def interval_of_change(rng: np.random.Generator, intervals: int) -> int:
+    """Draw an interval in the middle 60% of the record. It is never the first."""
     return max(1, int(intervals * rng.uniform(0.2, 0.8)))
 
 
@@ -97,13 +60,6 @@ def numbered(prefix: str, count: int) -> list[str]:
     """Names such as T01, T02, ... that sort in their numeric order."""
     width = max(2, len(str(count)))
     return [f"{prefix}{number:0{width}d}" for number in range(1, count + 1)]
-
-
-START = date(2025, 3, 3)  # a Monday
-STEP_MINUTES = 5
-MINUTES_PER_DAY = 1440
-STEPS_PER_HOUR = 60 // STEP_MINUTES
-STEPS_PER_DAY = MINUTES_PER_DAY // STEP_MINUTES
 
 
 def whole_intervals(days: float, interval_minutes: int) -> int:
@@ -117,14 +73,27 @@ def hours(steps: int) -> Floats:
 
 
 def energy_kwh(p_kw: Floats) -> Floats:
-    """Each column's energy over all its steps."""
+    """The energy of each column of `p_kw`, whose rows are five-minute steps."""
     return np.sum(p_kw, axis=0) / STEPS_PER_HOUR
 
 
 def wander(
     rng: np.random.Generator, steps: int, count: int, memory_minutes: float, step_minutes: int = STEP_MINUTES
 ) -> Floats:
-    """`count` independent stationary AR(1) signals with mean 0 and standard deviation 1."""
+    """Slowly wandering signals: independent, stationary AR(1) processes with mean 0 and standard deviation 1.
+
+        x[t] = a x[t - 1] + √(1 - a²) e[t],    a = exp(-step_minutes / memory_minutes),    e ~ N(0, 1)
+
+    Args:
+        rng: The random stream.
+        steps: The length of each signal.
+        count: The number of signals.
+        memory_minutes: The lag at which a signal's autocorrelation has fallen to 1/e.
+        step_minutes: The time from one step to the next.
+
+    Returns:
+        An array of steps by signals.
+    """
     kept = np.exp(-step_minutes / memory_minutes)
     shocks = rng.standard_normal((count, steps))
     shocks[:, 1:] *= np.sqrt(1 - kept**2)
@@ -132,7 +101,10 @@ def wander(
 
 
 def pulses(shape: tuple[int, int], column: Ints, start: Ints, length: Ints, height: Floats) -> Floats:
-    """The sum of rectangular pulses, cut off at both ends of the time axis."""
+    """The sum of rectangular pulses, as an array of `shape`, which is steps by columns.
+
+    Each pulse has a `column`, a `start` and a `length` in steps, and a `height`. It is cut off at the array's ends.
+    """
     steps, count = shape
     edges = np.zeros((steps + 1, count))
     np.add.at(edges, (np.clip(start, 0, steps), column), height)
@@ -141,14 +113,10 @@ def pulses(shape: tuple[int, int], column: Ints, start: Ints, length: Ints, heig
 
 
 def wall_clock(steady: pd.Series, start: date, time_zone: str) -> pd.Series:
-    """Naive local times. The two clocks agree at midnight on `start`."""
+    """Turn times on a `steady` clock, which never changes, into naive local times in `time_zone`.
+
+    The two clocks agree at midnight on `start`.
+    """
     zone = ZoneInfo(time_zone)
     in_utc = steady - pd.Timedelta(datetime.combine(start, time(), zone).utcoffset() or 0)
     return in_utc.dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None)
-
-
-def is_time_zone(name: object) -> bool:
-    try:
-        return isinstance(name, str) and bool(ZoneInfo(name))
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        return False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from voltprint.model.books import to_feeder
 from voltprint.model.network import PARAMETERS, Feeder, Measurements
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.numerics.arrays import Bools, Floats, Ints, Texts
 from voltprint.simulate.circuit import assemble
 from voltprint.simulate.draws import MINUTES_PER_DAY, streams, wander
@@ -26,9 +26,125 @@ SOURCE_SET_POINT_PU = 1.03
 SOURCE_TAP_STEPS_PER_DAY = 2
 
 
-def list_holidays(times: pd.DatetimeIndex) -> list[date]:
-    """The holidays of every year that `times` touches."""
-    return [date(year, month, day) for year in times.year.unique() for month, day in HOLIDAYS]
+BATCH_TIMES = 100
+SHORT_CIRCUIT_VA = 1e13  # Stiff enough to hold the source's voltage to a few millivolts.
+TOLERANCE_PU = 1e-9
+
+
+SPIKE_SIZE = (0.05, 0.3)
+
+
+_DEFAULT_SPEC = FeederSpec()
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedFeeder:
+    """What a utility would hold on a simulated MV feeder, and the answers: first as tables, and then as arrays.
+
+    A true R is the constant value that yields the record's losses, and a true tap is the one at the record's end. The
+    books give a transformer's R at 75 °C, so the true R of a cooler unit is lower even without scatter.
+    """
+
+    readings: pd.DataFrame
+    """`timestamp` (the interval's end), `meter`, `voltage` (line to line), `p_kw` and `q_kvar` (three-phase totals)."""
+    records: pd.DataFrame
+    """`meter`, `role` (source, head or primary) and `transformer`."""
+    lines: pd.DataFrame
+    """The books, with the columns of `lines.csv`."""
+    transformers: pd.DataFrame
+    """The books, with the columns of `transformers.csv`."""
+    future_readings: pd.DataFrame
+    """The days after the record: the source's readings and the heads' power, with noise but no faults."""
+    holidays: list[date]
+    """The holidays of every year that the readings touch."""
+    truth: pd.DataFrame
+    """`element`, `parameter`, `value`, `booked`, `gross_error`, and `changed_at`: a new tap's first timestamp."""
+
+    feeder: Feeder
+    """The books as arrays."""
+    measurements: Measurements
+    """`readings` as arrays."""
+    future: Measurements
+    """`future_readings` as arrays."""
+    true_impedance: Floats
+    """R and X in Ω, and G and B in S, for each branch in the order of `feeder.name`."""
+    true_tap_percent: Floats
+    """Each transformer's tap at the end of the record."""
+    true_future_v: Floats
+    """What each meter would read on the future days with its gain error but no noise; NaN where there is no meter."""
+
+
+@dataclass(frozen=True, eq=False)
+class FeederFlow:
+    """Exact values wherever a meter could be, with the rows of `Measurements`, and each branch's current."""
+
+    voltage_v: Floats
+    """A head's is seen from the HV side."""
+    power_va: Floats
+    current_a: Floats
+    """Branches by times; 0 for a line of zero impedance."""
+
+
+class Thermal(NamedTuple):
+    """How a kind of branch heats up."""
+
+    booked_c: float  # the temperature at which the books give its resistance
+    idle_rise_c: float  # above the air, with no load
+    load_rise_c: float  # further, at full load
+    metal_c: float  # how far below 0 °C its metal's resistance extrapolates to nothing
+    lag_minutes: float
+
+
+LINE = Thermal(20.0, 0.0, 40.0, 228.0, 20.0)
+TRANSFORMER = Thermal(75.0, 10.0, 55.0, 235.0, 150.0)
+
+
+def simulate_feeder(spec: FeederSpec = _DEFAULT_SPEC, seed: int = 0) -> SimulatedFeeder:
+    """Simulate a balanced 10 kV feeder whose true impedances and taps differ from its books.
+
+    The same spec and seed give the same feeder. Each part has its own random stream, so a change to the meters' errors
+    leaves the network and its load alone.
+
+    Args:
+        spec: The kind of feeder.
+        seed: A whole number, 0 or more.
+
+    Raises:
+        InputError: If the feeder cannot carry its load.
+    """
+    for_books, for_plant, for_rollout, for_taps, for_conditions, for_meters = streams(seed, 6)
+    record, future = slice(spec.intervals), slice(spec.intervals, None)
+
+    lines, transformers = draw_books(spec, for_books)
+    feeder = to_feeder(lines, transformers)
+    plant = draw_plant(spec, lines, transformers, for_plant)
+    metered = for_rollout.permutation(spec.transformers) >= spec.unmetered
+    tap_percent = draw_taps(spec, feeder, metered, for_taps)
+
+    ambient_c = draw_ambient_c(spec, for_conditions)
+    load_va = draw_load_va(spec, feeder.kva, ambient_c, for_conditions)
+    r_ohm = resistance_ohm(spec, feeder, plant, load_va, ambient_c)
+    flow = solve_feeder(feeder, plant.impedance, r_ohm, draw_source_v(spec, for_conditions), load_va)
+    impedance = np.vstack([_loss_equivalent_ohm(r_ohm[:, record], flow.current_a[:, record]), plant.impedance[1:]])
+
+    clean = _read_without_noise(spec, feeder, _name_meters(spec, feeder, metered), flow, tap_percent, for_meters)
+    noisy = _add_noise(spec, clean, for_meters)
+    measurements, inputs = _add_faults(spec, noisy.at(record), for_meters), _keep_inputs(feeder, noisy.at(future))
+    return SimulatedFeeder(
+        readings=_readings_table(measurements),
+        records=_records_table(feeder, clean.meter),
+        lines=lines,
+        transformers=transformers,
+        future_readings=_readings_table(inputs),
+        holidays=_list_holidays(spec.times),
+        truth=_truth_table(feeder, impedance, plant.gross_error, tap_percent[:, record], measurements.times),
+        feeder=feeder,
+        measurements=measurements,
+        future=inputs,
+        true_impedance=impedance,
+        true_tap_percent=tap_percent[:, spec.intervals - 1],
+        true_future_v=clean.voltage_v[:, future],
+    )
 
 
 def draw_ambient_c(spec: FeederSpec, rng: np.random.Generator) -> Floats:
@@ -39,17 +155,23 @@ def draw_ambient_c(spec: FeederSpec, rng: np.random.Generator) -> Floats:
     return 14 + 12 * season + 4 * day + 3.5 * _wander(spec, rng, 1, 3 * MINUTES_PER_DAY)[0]
 
 
-def draw_source_v(spec: FeederSpec, rng: np.random.Generator) -> Floats:
-    """A wandering voltage with the substation's tap steps."""
-    wander_pu = 0.003 * _wander(spec, rng, 1, 40)[0] + 0.003 * _wander(spec, rng, 1, 600)[0]
-    step_chance = SOURCE_TAP_STEPS_PER_DAY * spec.interval_minutes / MINUTES_PER_DAY
-    return MV_LINE_V * (SOURCE_SET_POINT_PU + wander_pu + substation_tap_pu(rng, len(wander_pu), step_chance))
+def _hour(times: pd.DatetimeIndex) -> Floats:
+    return (times.hour + times.minute / 60).to_numpy()
+
+
+def _wander(spec: FeederSpec, rng: np.random.Generator, count: int, memory_minutes: float) -> Floats:
+    return wander(rng, len(spec.times), count, memory_minutes, spec.interval_minutes).T
 
 
 def draw_load_va(spec: FeederSpec, kva: Floats, ambient_c: Floats, rng: np.random.Generator) -> Floats:
-    """Watts and vars, of shape (2, transformers, times): each unit's own mix of homes and businesses."""
+    """Each transformer's load in W and var, of shape (2, transformers, times).
+
+    Each has its own mix of homes and businesses, its own fluctuations, and a power factor that wanders. The load
+    follows weekends and holidays, and rises when `ambient_c` is below 12 °C or above 22 °C. Its size follows the
+    rating, `kva`.
+    """
     times, count = spec.times, len(kva)
-    day_off = (times.day_of_week >= 5) | times.normalize().isin(pd.to_datetime(list_holidays(times)))
+    day_off = (times.day_of_week >= 5) | times.normalize().isin(pd.to_datetime(_list_holidays(times)))
     hour = _hour(times) + rng.normal(0, 0.6, (count, 1))
     homes = (
         0.3
@@ -69,26 +191,24 @@ def draw_load_va(spec: FeederSpec, kva: Floats, ambient_c: Floats, rng: np.rando
     return np.stack([p_w, p_w * var_per_w])
 
 
-def _hour(times: pd.DatetimeIndex) -> Floats:
-    return (times.hour + times.minute / 60).to_numpy()
+def _list_holidays(times: pd.DatetimeIndex) -> list[date]:
+    """The holidays of every year that `times` touches."""
+    return [date(year, month, day) for year in times.year.unique() for month, day in HOLIDAYS]
 
 
 def _bump(hour: Floats, peak_hour: float, spread_hours: float) -> Floats:
     return np.exp(-0.5 * (((hour - peak_hour + 12) % 24 - 12) / spread_hours) ** 2)
 
 
-def _wander(spec: FeederSpec, rng: np.random.Generator, count: int, memory_minutes: float) -> Floats:
-    return wander(rng, len(spec.times), count, memory_minutes, spec.interval_minutes).T
-
-
-# For a line and a transformer: the temperature of the books, the rise with no load, the further rise at full load,
-# the temperature below 0 °C at which the metal's resistance extrapolates to nothing, and the time constant.
-LINE = (20.0, 0.0, 40.0, 228.0, 20.0)
-TRANSFORMER = (75.0, 10.0, 55.0, 235.0, 150.0)
-
-
 def resistance_ohm(spec: FeederSpec, feeder: Feeder, plant: Plant, load_va: Floats, ambient_c: Floats) -> Floats:
-    """Branches by times. A line's full load is the sum of the ratings that it feeds."""
+    """Each branch's resistance at its temperature θ, as branches by times.
+
+        R = R_booked (metal_c + θ) / (metal_c + booked_c)
+        θ = ambient_c + idle_rise_c + load_rise_c · lagged (S / S_rated)²
+
+    The constants are those of `Thermal`, and the lag is of first order. A line's S_rated is the sum of the ratings that
+    it feeds. `load_va` is as `draw_load_va` gives it, and `ambient_c` is the air's temperature at each time.
+    """
     r_ohm = np.repeat(plant.impedance[0][:, None], len(ambient_c), axis=1)
     if not spec.thermal:
         return r_ohm
@@ -102,29 +222,19 @@ def resistance_ohm(spec: FeederSpec, feeder: Feeder, plant: Plant, load_va: Floa
     return r_ohm
 
 
-# Step 5: power-grid-model's balanced power flow, with everything seen from the HV side.
-#
-# Its batch updates cannot change an impedance. A batch is therefore one model that holds a separate copy of the feeder
-# for each time.
-
-BATCH_TIMES = 100
-SHORT_CIRCUIT_VA = 1e13  # Stiff enough to hold the source's voltage to a few millivolts.
-TOLERANCE_PU = 1e-9
-
-
-@dataclass(frozen=True, eq=False)
-class FeederFlow:
-    """Exact values wherever a meter could be, with the rows of `Measurements`, and each branch's current."""
-
-    voltage_v: Floats
-    """A head's is seen from the HV side."""
-    power_va: Floats
-    current_a: Floats
-    """Branches by times; 0 for a line of zero impedance."""
-
-
 def solve_feeder(feeder: Feeder, impedance: Floats, r_ohm: Floats, source_v: Floats, load_va: Floats) -> FeederFlow:
-    """Solve every time. X, G and B come from `impedance`, and R from `r_ohm`, which is branches by times."""
+    """Solve power-grid-model's balanced power flow once for each time.
+
+    Impedances are seen from the HV side, and a transformer's shunt is on its HV terminals. The solver's batch updates
+    cannot change an impedance, so a batch here is one model that holds a separate copy of the feeder for each time.
+
+    Args:
+        feeder: Gives the branches' connections.
+        impedance: R and X in Ω, and G and B in S, by branches. Its R only tells which branches have no impedance.
+        r_ohm: The resistances, as branches by times.
+        source_v: The source's line-to-line voltage at each time.
+        load_va: W and var, of shape (2, transformers, times).
+    """
     batches = (slice(start, start + BATCH_TIMES) for start in range(0, len(source_v), BATCH_TIMES))
     parts = [_solve_batch(feeder, impedance, r_ohm[:, at], source_v[at], load_va[..., at]) for at in batches]
     return FeederFlow(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
@@ -191,13 +301,38 @@ def _calculate(components: dict[ComponentType, Any]) -> Any:
             },
         )
     except PowerGridError as error:
-        raise InputError("The simulated feeder cannot carry its load: lower the scatter of its impedances") from error
+        raise InputError(
+            "The simulated feeder cannot carry its load: lower the scatter of its impedances", ErrorCode.NO_SOLUTION
+        ) from error
 
 
-SPIKE_SIZE = (0.05, 0.3)
+def draw_source_v(spec: FeederSpec, rng: np.random.Generator) -> Floats:
+    """The source's line-to-line voltage at each time. It wanders, and steps with the substation's tap."""
+    wander_pu = 0.003 * _wander(spec, rng, 1, 40)[0] + 0.003 * _wander(spec, rng, 1, 600)[0]
+    step_chance = SOURCE_TAP_STEPS_PER_DAY * spec.interval_minutes / MINUTES_PER_DAY
+    return MV_LINE_V * (SOURCE_SET_POINT_PU + wander_pu + substation_tap_pu(rng, len(wander_pu), step_chance))
 
 
-def name_meters(spec: FeederSpec, feeder: Feeder, metered: Bools) -> Texts:
+def _loss_equivalent_ohm(r_ohm: Floats, current_a: Floats) -> Floats:
+    weight = np.where(current_a.any(axis=1, keepdims=True), current_a**2, 1)
+    return np.average(r_ohm, axis=1, weights=weight)
+
+
+def _read_without_noise(
+    spec: FeederSpec, feeder: Feeder, meter: Texts, flow: FeederFlow, tap_percent: Floats, rng: np.random.Generator
+) -> Measurements:
+    """What each meter would read with its gain errors alone: one for voltage, and one for both P and Q.
+
+    A positive tap adds HV turns, and so lowers the head's voltage.
+    """
+    installed = np.where(meter != "", 1.0, np.nan)[:, None]
+    voltage_v = flow.voltage_v * installed * gains(rng, installed.shape, spec.voltage_gain_error_percent)
+    voltage_v[feeder.heads] *= (feeder.lv_v / feeder.hv_v)[:, None] / (1 + tap_percent / 100)
+    power_va = flow.power_va * installed * gains(rng, installed.shape, spec.power_gain_error_percent)
+    return Measurements(spec.times, meter, voltage_v, power_va)
+
+
+def _name_meters(spec: FeederSpec, feeder: Feeder, metered: Bools) -> Texts:
     """The id for each row of `Measurements`, blank where no meter is installed."""
     names = [
         "feeder-source",
@@ -206,18 +341,7 @@ def name_meters(spec: FeederSpec, feeder: Feeder, metered: Bools) -> Texts:
     return np.where(np.r_[spec.source_meter, metered, metered & spec.primary_meters], names, "").astype(object)
 
 
-def read_without_noise(
-    spec: FeederSpec, feeder: Feeder, meter: Texts, flow: FeederFlow, tap_percent: Floats, rng: np.random.Generator
-) -> Measurements:
-    """What each meter would read with its gain errors alone: one for voltage, and one for both P and Q."""
-    installed = np.where(meter != "", 1.0, np.nan)[:, None]
-    voltage_v = flow.voltage_v * installed * gains(rng, installed.shape, spec.voltage_gain_error_percent)
-    voltage_v[feeder.heads] *= (feeder.lv_v / feeder.hv_v)[:, None] / (1 + tap_percent / 100)
-    power_va = flow.power_va * installed * gains(rng, installed.shape, spec.power_gain_error_percent)
-    return Measurements(spec.times, meter, voltage_v, power_va)
-
-
-def add_noise(spec: FeederSpec, clean: Measurements, rng: np.random.Generator) -> Measurements:
+def _add_noise(spec: FeederSpec, clean: Measurements, rng: np.random.Generator) -> Measurements:
     """Noise in proportion to each reading, then rounding."""
     voltage_v = clean.voltage_v * gains(rng, clean.voltage_v.shape, spec.voltage_noise_percent)
     power_va = clean.power_va * gains(rng, clean.power_va.shape, spec.power_noise_percent)
@@ -226,7 +350,7 @@ def add_noise(spec: FeederSpec, clean: Measurements, rng: np.random.Generator) -
     )
 
 
-def add_faults(spec: FeederSpec, read: Measurements, rng: np.random.Generator) -> Measurements:
+def _add_faults(spec: FeederSpec, read: Measurements, rng: np.random.Generator) -> Measurements:
     """Spikes in the voltage, readings that are all zeros, and gaps."""
     meters, intervals = shape = read.voltage_v.shape
     spike = (rng.random(shape) < spec.spike_share) * rng.choice([-1, 1], shape) * rng.uniform(*SPIKE_SIZE, shape)
@@ -236,7 +360,7 @@ def add_faults(spec: FeederSpec, read: Measurements, rng: np.random.Generator) -
     return replace(read, voltage_v=voltage_v * kept, power_va=read.power_va * kept)
 
 
-def keep_inputs(feeder: Feeder, read: Measurements) -> Measurements:
+def _keep_inputs(feeder: Feeder, read: Measurements) -> Measurements:
     """What a prediction is given: the source's readings and the heads' power."""
     voltage_v, power_va = read.voltage_v.copy(), read.power_va.copy()
     voltage_v[1:] = np.nan
@@ -244,7 +368,7 @@ def keep_inputs(feeder: Feeder, read: Measurements) -> Measurements:
     return replace(read, voltage_v=voltage_v, power_va=power_va)
 
 
-def readings_table(read: Measurements) -> pd.DataFrame:
+def _readings_table(read: Measurements) -> pd.DataFrame:
     """One row for each reading, by meter and time."""
     row, time = np.nonzero(np.isfinite(read.power_va[0]))
     p_kw, q_kvar = read.power_va[:, row, time] / 1000
@@ -259,7 +383,7 @@ def readings_table(read: Measurements) -> pd.DataFrame:
     )
 
 
-def records_table(feeder: Feeder, meter: Texts) -> pd.DataFrame:
+def _records_table(feeder: Feeder, meter: Texts) -> pd.DataFrame:
     """One row for each installed meter."""
     units = list(feeder.name[feeder.lines :])
     role = ["source"] + ["head"] * len(units) + ["primary"] * len(units)
@@ -267,7 +391,7 @@ def records_table(feeder: Feeder, meter: Texts) -> pd.DataFrame:
     return records[meter != ""].reset_index(drop=True)
 
 
-def truth_table(
+def _truth_table(
     feeder: Feeder, impedance: Floats, gross_error: Bools, tap_percent: Floats, times: pd.DatetimeIndex
 ) -> pd.DataFrame:
     """One row for each parameter. `tap_percent` is transformers by `times`."""
@@ -294,78 +418,3 @@ def truth_table(
         }
     )
     return pd.concat([impedances[is_transformer | (parameter < 2)], taps], ignore_index=True)
-
-
-_DEFAULT_SPEC = FeederSpec()
-
-
-@dataclass(frozen=True, eq=False)
-class SimulatedFeeder:
-    """What a utility would hold, and the answers: first as tables, then as arrays."""
-
-    readings: pd.DataFrame
-    """`timestamp` (the interval's end), `meter`, `voltage` (line to line), `p_kw` and `q_kvar` (three-phase totals)."""
-    records: pd.DataFrame
-    """`meter`, `role` and `transformer`."""
-    lines: pd.DataFrame
-    transformers: pd.DataFrame
-    future_readings: pd.DataFrame
-    holidays: list[date]
-    truth: pd.DataFrame
-    """`element`, `parameter`, `value`, `booked`, `gross_error`, and `changed_at`: a new tap's first timestamp."""
-
-    feeder: Feeder
-    measurements: Measurements
-    future: Measurements
-    """The source's readings and the heads' power, with noise but no faults."""
-    true_impedance: Floats
-    """Like `Feeder.booked`. R is the constant value that yields the record's losses."""
-    true_tap_percent: Floats
-    """At the end of the record."""
-    true_future_v: Floats
-    """What each meter would read without noise, gain error included; NaN where there is no meter."""
-
-
-def simulate_feeder(spec: FeederSpec = _DEFAULT_SPEC, seed: int = 0) -> SimulatedFeeder:
-    """Simulate an MV feeder. The same spec and seed give the same feeder.
-
-    Each step has its own random stream, so a change to the meters' errors leaves the network and its load alone.
-    """
-    for_books, for_plant, for_rollout, for_taps, for_conditions, for_meters = streams(seed, 6)
-    record, future = slice(spec.intervals), slice(spec.intervals, None)
-
-    lines, transformers = draw_books(spec, for_books)
-    feeder = to_feeder(lines, transformers)
-    plant = draw_plant(spec, lines, transformers, for_plant)
-    metered = for_rollout.permutation(spec.transformers) >= spec.unmetered
-    tap_percent = draw_taps(spec, feeder, metered, for_taps)
-
-    ambient_c = draw_ambient_c(spec, for_conditions)
-    load_va = draw_load_va(spec, feeder.kva, ambient_c, for_conditions)
-    r_ohm = resistance_ohm(spec, feeder, plant, load_va, ambient_c)
-    flow = solve_feeder(feeder, plant.impedance, r_ohm, draw_source_v(spec, for_conditions), load_va)
-    impedance = np.vstack([_loss_equivalent_ohm(r_ohm[:, record], flow.current_a[:, record]), plant.impedance[1:]])
-
-    clean = read_without_noise(spec, feeder, name_meters(spec, feeder, metered), flow, tap_percent, for_meters)
-    noisy = add_noise(spec, clean, for_meters)
-    measurements, inputs = add_faults(spec, noisy.at(record), for_meters), keep_inputs(feeder, noisy.at(future))
-    return SimulatedFeeder(
-        readings=readings_table(measurements),
-        records=records_table(feeder, clean.meter),
-        lines=lines,
-        transformers=transformers,
-        future_readings=readings_table(inputs),
-        holidays=list_holidays(spec.times),
-        truth=truth_table(feeder, impedance, plant.gross_error, tap_percent[:, record], measurements.times),
-        feeder=feeder,
-        measurements=measurements,
-        future=inputs,
-        true_impedance=impedance,
-        true_tap_percent=tap_percent[:, spec.intervals - 1],
-        true_future_v=clean.voltage_v[:, future],
-    )
-
-
-def _loss_equivalent_ohm(r_ohm: Floats, current_a: Floats) -> Floats:
-    weight = np.where(current_a.any(axis=1, keepdims=True), current_a**2, 1)
-    return np.average(r_ohm, axis=1, weights=weight)

@@ -23,24 +23,40 @@ CABLE_OHMS = ["phase_r_ohm", "phase_x_ohm", "neutral_r_ohm", "neutral_x_ohm"]
 Phasors = NDArray[np.complex128]
 
 
+X_OHM_PER_KM_PER_LOG = 0.0628  # f μ0 at 50 Hz
+# The positions of A, B, C and the neutral in metres, as across + j up.
+POSITIONS_M = {
+    "flat": np.array([0.0, 0.3, 0.6, 0.9]),  # open LV wires in a row
+    "crossarm": np.array([0.0, 0.75, 2.1, 1.2 - 1.2j]),  # MV phases on one arm, with the neutral below
+}
+# The current in each conductor for 1 A on each phase. All of it returns in the neutral.
+CIRCUITS = np.vstack([np.eye(3), -np.ones(3)])
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """An MV and LV network, radial but for its ties. A node's number is its row in `nodes`, after its parent's.
+    """The true MV and LV network of a town. It is radial, apart from its ties.
 
-    nodes: `parent` (-1 at a source), `kind` (source, mv, regulator, lateral, terminals, main, service),
-        `transformer`, `feeder`; the cable from the parent as `length_m`, `phase_r_ohm`, `phase_x_ohm`,
-        `neutral_r_ohm`, `neutral_x_ohm` and `geometry` (flat, crossarm, or blank for equal spacing); `loop_r_ohm`,
-        `loop_x_ohm` from the LV terminals, at equal spacing; and the `capacitor_kvar` of a bank on the node.
-        A transformer feeds a `terminals` node, and a regulator a `regulator` node, with no cable.
-    transformers: `transformer`, `mv_node`, `lv_node`, `phase` (ABC, or a pole's one or two), `rated_kva`,
-        `uk_percent`, `ukr_percent`, `tap_percent`, the position `x_m`, `y_m`, `vector_group`, and its supply:
-        `substation`, `mv_feeder`, `zone` (the node of the nearest regulator upstream, or else of the source) and
-        `lateral` (blank on a trunk). `secondary` is star, delta (no neutral) or split (centre-tapped), `phase_v` the
-        rated voltage to the star point or across a pole's whole secondary, and `tied_with` a transformer or blank.
-    channels: every supply of every home, reporting or not: `meter`, `channel`, `transformer`, `phase`, `node`, the two
-        conductors that it is `across` (of A, B, C, the legs 1, 2, and N), and `by_leg` if its meter reads each apart.
-    heads: the same for every transformer's LV terminals.
-    ties: the cables between two LV networks: `kind` (parallel, tied), `from_node`, `to_node`, `length_m`, and the ohms.
+    Attributes:
+        nodes: One row for each node, after its parent's. A node's number is its row. It has its `parent` (-1 at a
+            source), `kind` (source, mv, regulator, lateral, terminals, main or service), `transformer` and `feeder`.
+            The cable from the parent has `length_m`, `phase_r_ohm`, `phase_x_ohm`, `neutral_r_ohm`, `neutral_x_ohm` and
+            `geometry` (flat, crossarm, or blank for equal spacing). `loop_r_ohm` and `loop_x_ohm` are from the LV
+            terminals, at equal spacing, and `capacitor_kvar` is the size of a bank on the node. A transformer feeds a
+            `terminals` node, and a regulator a `regulator` node, with no cable.
+        transformers: `transformer`, `mv_node`, `lv_node`, `phase` (ABC, or a pole's one or two), `rated_kva`,
+            `uk_percent`, `ukr_percent`, `tap_percent`, `vector_group`, and the position `x_m`, `y_m`. Its supply is
+            its `substation`, `mv_feeder`, `zone` (the node of the nearest regulator upstream, or else of the source)
+            and `lateral` (blank on a trunk). `secondary` is star, delta (no neutral) or split (centre-tapped).
+            `phase_v` is the rated voltage to the star point, or across a pole's whole secondary. `tied_with` names a
+            transformer, or is blank.
+        channels: Every supply of every home, whether it reports or not: `meter`, `channel`, `transformer`, `phase` and
+            `node`. `across` gives its two conductors, from A, B, C, the legs 1 and 2, and N. `by_leg` is true if its
+            meter reads each leg apart.
+        heads: The same for every transformer's LV terminals.
+        nominal_v: As in the spec.
+        ties: The cables between two LV networks: `kind` (parallel or tied), `from_node`, `to_node`, `length_m`, and the
+            same four impedances as in `nodes`.
     """
 
     nodes: pd.DataFrame
@@ -132,16 +148,6 @@ def phases_like(phase: str) -> tuple[str, ...]:
     return PHASES if phase in PHASES else tuple(PAIR_FROM.values())
 
 
-X_OHM_PER_KM_PER_LOG = 0.0628  # f μ0 at 50 Hz
-# The positions of A, B, C and the neutral in metres, as across + j up.
-POSITIONS_M = {
-    "flat": np.array([0.0, 0.3, 0.6, 0.9]),  # open LV wires in a row
-    "crossarm": np.array([0.0, 0.75, 2.1, 1.2 - 1.2j]),  # MV phases on one arm, with the neutral below
-}
-# The current in each conductor for 1 A on each phase. All of it returns in the neutral.
-CIRCUITS = np.vstack([np.eye(3), -np.ones(3)])
-
-
 def spacing_x_ohm_per_km(geometry: str) -> Floats:
     """What the spacing adds to the 3 by 3 reactance matrix of the phase-to-neutral circuits, in Ω/km.
 
@@ -158,7 +164,14 @@ def spacing_x_ohm_per_km(geometry: str) -> Floats:
 
 
 def circuit_ohm(grid: Grid, nodes: Ints) -> Phasors:
-    """For the cable to each node, the matrix in Ω of drop = Z current: Z_ij = δ_ij Z_phase + Z_neutral + j X_ij."""
+    """The impedance matrix Z of the cable to each of `nodes`, in Ω, as nodes by 3 by 3.
+
+    The phase currents I, which all return in the neutral, drop the phase-to-neutral voltages by Z I, where
+
+        Z_ij = δ_ij Z_phase + Z_neutral + j X_ij
+
+    and X is what unequal spacing adds: see `spacing_x_ohm_per_km`.
+    """
     cables = grid.nodes.iloc[nodes]
     phase, neutral = (
         (cables[f"{wire}_r_ohm"] + 1j * cables[f"{wire}_x_ohm"]).to_numpy()[:, None, None]
@@ -167,10 +180,19 @@ def circuit_ohm(grid: Grid, nodes: Ints) -> Phasors:
     return phase * np.eye(3) + neutral + 1j * _spacing_x_ohm(grid)[nodes]
 
 
-def loop_ohm(grid: Grid, nodes: Ints, first: Ints, second: Ints) -> Phasors:
-    """The loop impedance in Ω from the LV terminals to each node, out on one conductor and back on another.
+def _spacing_x_ohm(grid: Grid) -> Floats:
+    """The added matrix of every node's cable, which is zero where the conductors are spaced alike."""
+    per_km = np.zeros((len(grid.nodes), 3, 3))
+    for geometry in POSITIONS_M:
+        per_km[grid.nodes["geometry"] == geometry] = spacing_x_ohm_per_km(geometry)
+    return per_km * grid.nodes["length_m"].to_numpy()[:, None, None] / 1000
 
-    A `second` of -1 is the neutral. Between two phases, the loop is Z_ii + Z_jj - 2 Z_ij.
+
+def loop_ohm(grid: Grid, nodes: Ints, first: Ints, second: Ints) -> Phasors:
+    """The loop impedance in Ω from the LV terminals to each of `nodes`, out on one conductor and back on another.
+
+    With Z the sum of the cables' `circuit_ohm` along the way, a loop through the neutral is Z_ii, and one between two
+    phases is Z_ii + Z_jj - 2 Z_ij. `first` and `second` are the conductors i and j, as `conductor_numbers` gives them.
     """
     cables = grid.nodes.iloc[nodes]
     spacing_ohm = _along_cables(grid, nodes, _spacing_x_ohm(grid))
@@ -189,11 +211,3 @@ def _along_cables(grid: Grid, nodes: Ints, matrices: np.ndarray) -> np.ndarray:
         total += matrices[nodes]
         nodes = np.where(is_cable[nodes], parent[nodes], nodes)
     return total
-
-
-def _spacing_x_ohm(grid: Grid) -> Floats:
-    """The added matrix of every node's cable, which is zero where the conductors are spaced alike."""
-    per_km = np.zeros((len(grid.nodes), 3, 3))
-    for geometry in POSITIONS_M:
-        per_km[grid.nodes["geometry"] == geometry] = spacing_x_ohm_per_km(geometry)
-    return per_km * grid.nodes["length_m"].to_numpy()[:, None, None] / 1000

@@ -1,4 +1,4 @@
-"""Read the exact values through imperfect meters, some of which are bypassed."""
+"""The meters: which are installed, what they report, their errors, and the theft that bypasses them."""
 
 from dataclasses import replace
 
@@ -12,25 +12,6 @@ from voltprint.simulate.power_flow import Flow
 from voltprint.simulate.spec import TownSpec
 
 MEAN_GAP_INTERVALS = 4
-
-
-def gains(rng: np.random.Generator, shape: int | tuple[int, ...], error_percent: float) -> Floats:
-    """Factors around 1, with the given standard deviation."""
-    return 1 + error_percent / 100 * rng.standard_normal(shape)
-
-
-def rounded(values: Floats, resolution: float) -> Floats:
-    """The nearest multiples of `resolution`; 0 means no rounding."""
-    if resolution == 0:
-        return values
-    return np.round(np.round(values / resolution) * resolution, 9)  # 230.1, not 230.10000000000002
-
-
-def gaps(rng: np.random.Generator, intervals: int, meters: int, share: float) -> Bools:
-    """Runs of lost readings, as intervals by meters. Runs may overlap, which the rate allows for."""
-    runs = rng.poisson(-np.log1p(-share) * intervals * meters / MEAN_GAP_INTERVALS)
-    start, length = rng.integers(intervals, size=runs), rng.geometric(1 / MEAN_GAP_INTERVALS, runs)
-    return pulses((intervals, meters), rng.integers(meters, size=runs), start, length, np.ones(runs)) > 0
 
 
 POWER_DECIMALS = 3
@@ -76,9 +57,21 @@ def total_heads(flow: Flow, connections: pd.DataFrame) -> tuple[Flow, pd.DataFra
 
 
 def read_meters(spec: TownSpec, flow: Flow, rng: np.random.Generator, interval_minutes: int = 0) -> pd.DataFrame:
-    """The long table of readings, by meter, channel and time. Power is always the interval's mean.
+    """Read the exact flow through imperfect meters.
 
-    `interval_minutes` overrides the spec's.
+        voltage = round(gain · V + noise),    P = gain · mean P,    Q = gain · mean Q
+
+    V is the interval's mean or, on a meter that takes snapshots, its last step. Each channel has one constant gain for
+    voltage and another for power. Power is rounded to 1 W.
+
+    Args:
+        spec: Gives the sizes of the errors, and the share of the readings that is lost.
+        flow: The exact values at the meters, at every five-minute step.
+        rng: The random stream.
+        interval_minutes: If not 0, this takes the place of the spec's interval.
+
+    Returns:
+        The long table of readings, by meter, channel and time. A gap is a missing row.
     """
     interval_minutes = interval_minutes or spec.interval_minutes
     steps = interval_minutes // STEP_MINUTES
@@ -100,6 +93,17 @@ def read_meters(spec: TownSpec, flow: Flow, rng: np.random.Generator, interval_m
     )
 
 
+def gaps(rng: np.random.Generator, intervals: int, meters: int, share: float) -> Bools:
+    """Mark runs of lost readings, as intervals by meters.
+
+    Runs start at random and have geometric lengths. They may overlap, so -ln(1 - share) of them cover a reading on
+    average, which leaves the given `share` of the readings lost.
+    """
+    runs = rng.poisson(-np.log1p(-share) * intervals * meters / MEAN_GAP_INTERVALS)
+    start, length = rng.integers(intervals, size=runs), rng.geometric(1 / MEAN_GAP_INTERVALS, runs)
+    return pulses((intervals, meters), rng.integers(meters, size=runs), start, length, np.ones(runs)) > 0
+
+
 def _read_voltage(spec: TownSpec, within_v: Floats, meter: Ints, rng: np.random.Generator) -> Floats:
     snapshot = pick_share(rng, meter.max() + 1, spec.snapshot_share)[meter]
     read_v = np.where(snapshot, within_v[:, -1], within_v.mean(axis=1)) * gains(
@@ -107,6 +111,18 @@ def _read_voltage(spec: TownSpec, within_v: Floats, meter: Ints, rng: np.random.
     )
     read_v += spec.noise_v * rng.standard_normal(read_v.shape)
     return rounded(read_v, spec.resolution_v)
+
+
+def gains(rng: np.random.Generator, shape: int | tuple[int, ...], error_percent: float) -> Floats:
+    """Factors around 1, with the given standard deviation."""
+    return 1 + error_percent / 100 * rng.standard_normal(shape)
+
+
+def rounded(values: Floats, resolution: float) -> Floats:
+    """The nearest multiples of `resolution`; 0 means no rounding."""
+    if resolution == 0:
+        return values
+    return np.round(np.round(values / resolution) * resolution, 9)  # 230.1, not 230.10000000000002
 
 
 def _by_interval(exact: Floats, steps: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Step 4: solve all three phases at every step."""
+"""A town's unbalanced three-phase power flow, at every five-minute step."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ import pandas as pd
 from power_grid_model import CalculationMethod, ComponentType, PowerGridModel
 from power_grid_model.errors import PowerGridError  # type: ignore[attr-defined]
 
-from voltprint.model.notes import InputError
+from voltprint.model.notes import ErrorCode, InputError
 from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.simulate.circuit import OVERLOADED, Loads, Secondaries, build_model, list_loads, load_kva, regulator_ids
 from voltprint.simulate.demand import Demand
@@ -42,6 +42,40 @@ class Flow:
         return Flow(points, self.voltage_v[:, kept], self.p_kw[:, kept], self.q_kvar[:, kept])
 
 
+def solve_flow(grid: Grid, demand: Demand, supply: Supply, regulators: Regulators | None = None) -> Flow:
+    """Solve for the voltage and power at every home and at every transformer's LV terminals.
+
+    Loads draw constant power. power-grid-model's asymmetric power flow solves the network, with the neutral folded in
+    as Z0 = Z_phase + 3 Z_neutral. Loads between phases are iterated, and `Secondaries` solves the pole transformers
+    that are centre-tapped or lie between two phases. The voltages agree with OpenDSS to 0.01 V.
+
+    A meter's only channel carries all its power. Where it has several, each carries the power of its first conductor.
+
+    Args:
+        grid: The network.
+        demand: The homes' load at each step, in kW and kvar.
+        supply: The source voltages in per unit, the other load, and the capacitors' switches, at the same steps.
+        regulators: The relays, which carry on from the taps that they hold. Without them, every regulator stays on its
+            neutral tap.
+
+    Raises:
+        InputError: If the grid cannot carry its load.
+    """
+    points = list_points(grid)
+    across = grid.incidence(points["node"], points["across"])
+    alone = ~points["meter"].duplicated(keep=False)
+    through = abs(grid.incidence(points["node"], points["across"].where(alone, points["across"].str[0] + NEUTRAL)))
+    solver = _CoupledSolver(grid, list_loads(grid, demand, supply))
+    size = int(np.clip(BATCH_NODE_STEPS // len(grid.nodes), 1, BATCH_STEPS))
+    voltage_v, p_kw, q_kvar = (np.empty((len(demand.p_kw), len(points))) for _ in range(3))
+    for start in range(0, len(demand.p_kw), size):
+        batch = slice(start, start + size)
+        volts, kva = solver.solve_batch(demand.during(batch), supply.during(batch), regulators)
+        kva = (through @ kva).T
+        voltage_v[batch], p_kw[batch], q_kvar[batch] = np.abs(across @ volts).T, kva.real, kva.imag
+    return Flow(points, voltage_v, p_kw, q_kvar)
+
+
 def list_points(grid: Grid) -> pd.DataFrame:
     """The `Flow.points` of a grid. A meter that reads by leg has L1 and L2, each to the neutral."""
     channels = grid.all_channels
@@ -54,28 +88,7 @@ def list_points(grid: Grid) -> pd.DataFrame:
     return points
 
 
-def solve_flow(grid: Grid, demand: Demand, supply: Supply, regulators: Regulators | None = None) -> Flow:
-    """Voltage and power at every home and at every transformer's LV terminals.
-
-    A meter's only channel carries all its power, and one of several the power of its first conductor.
-    The `regulators` carry on from the taps that they hold. Without them, every regulator stays on its neutral tap.
-    """
-    points = list_points(grid)
-    across = grid.incidence(points["node"], points["across"])
-    alone = ~points["meter"].duplicated(keep=False)
-    through = abs(grid.incidence(points["node"], points["across"].where(alone, points["across"].str[0] + NEUTRAL)))
-    network = _Network(grid, list_loads(grid, demand, supply))
-    size = int(np.clip(BATCH_NODE_STEPS // len(grid.nodes), 1, BATCH_STEPS))
-    voltage_v, p_kw, q_kvar = (np.empty((len(demand.p_kw), len(points))) for _ in range(3))
-    for start in range(0, len(demand.p_kw), size):
-        batch = slice(start, start + size)
-        volts, kva = network.solve(demand.during(batch), supply.during(batch), regulators)
-        kva = (through @ kva).T
-        voltage_v[batch], p_kw[batch], q_kvar[batch] = np.abs(across @ volts).T, kva.real, kva.imag
-    return Flow(points, voltage_v, p_kw, q_kvar)
-
-
-class _Network:
+class _CoupledSolver:
     """power-grid-model, which knows only loads from a phase to the neutral, coupled to the sweep of `Secondaries`.
 
     Any other load enters as the power U I* that it takes from each conductor. That depends a little on the voltages,
@@ -95,7 +108,7 @@ class _Network:
     def _secondaries(self) -> Secondaries:
         return Secondaries(self._grid)
 
-    def solve(self, demand: Demand, supply: Supply, regulators: Regulators | None) -> tuple[Phasors, Phasors]:
+    def solve_batch(self, demand: Demand, supply: Supply, regulators: Regulators | None) -> tuple[Phasors, Phasors]:
         """As conductors by steps: the volts, and the kVA that a home takes or that a transformer's terminals give."""
         loads = Loads(self._incidence, load_kva(demand, supply))
         terminals = conductor_rows(self._grid.transformers["lv_node"].to_numpy())
@@ -131,9 +144,9 @@ class _Network:
         if len(grid.capacitor_nodes):
             update[ComponentType.shunt] = {"status": supply.capacitors_closed.astype(np.int8)}
         if regulators and len(regulators.nodes):
-            result = _solve_in_turn(self._model, update, regulators, regulator_ids(grid))
+            result = _run_with_regulators(self._model, update, regulators, regulator_ids(grid))
         else:
-            result = _solve(self._model, update)
+            result = _run_power_flow(self._model, update)
         nodes, units = result[ComponentType.node], result[ComponentType.transformer]
         volts = nodes["u"] * np.exp(1j * nodes["u_angle"]) if self._needs_angles else nodes["u"]
         given_kva = units["p_to"] / -1000 + 1j * (units["q_to"] / -1000)
@@ -143,8 +156,8 @@ class _Network:
         )
 
 
-def _solve_in_turn(model: PowerGridModel, update: Any, regulators: Regulators, ids: Ints) -> Any:
-    """As `_solve`, but one step after another, each solved again until the regulators have come to rest."""
+def _run_with_regulators(model: PowerGridModel, update: Any, regulators: Regulators, ids: Ints) -> Any:
+    """As `_run_power_flow`, but one step after another, each solved again until the regulators have come to rest."""
 
     def set_taps() -> None:
         model.update(update_data={ComponentType.transformer: {"id": ids, "tap_pos": regulators.taps.ravel()}})
@@ -153,18 +166,18 @@ def _solve_in_turn(model: PowerGridModel, update: Any, regulators: Regulators, i
     results = []
     for step in range(len(update[ComponentType.source]["u_ref"])):
         model.update(update_data={kind: {name: table[step] for name, table in update[kind].items()} for kind in update})
-        result = _solve(model)
+        result = _run_power_flow(model)
         for _ in range(TAP_ROUNDS):
             if not regulators.react(result[ComponentType.node]["u"]):
                 break
             set_taps()
-            result = _solve(model)
+            result = _run_power_flow(model)
         regulators.end_step()
         results.append(result)
     return {kind: {name: np.stack([r[kind][name] for r in results]) for name in result[kind]} for kind in result}
 
 
-def _solve(model: PowerGridModel, update: Any = None) -> Any:
+def _run_power_flow(model: PowerGridModel, update: Any = None) -> Any:
     """Solve each step of `update`, or without one, the model as it stands."""
     try:
         return model.calculate_power_flow(
@@ -176,4 +189,4 @@ def _solve(model: PowerGridModel, update: Any = None) -> Any:
             output_component_types={ComponentType.node: ["u", "u_angle"], ComponentType.transformer: ["p_to", "q_to"]},
         )
     except PowerGridError as error:
-        raise InputError(OVERLOADED) from error
+        raise InputError(OVERLOADED, ErrorCode.NO_SOLUTION) from error

@@ -1,4 +1,4 @@
-"""Ready-made kinds of town."""
+"""Ready-made kinds of town. The manual's page on the simulators has a table of them."""
 
 from dataclasses import replace
 
@@ -29,8 +29,10 @@ PAPER_COMPACT = replace(
     mv_feeder_wander_percent=0.6,
 )
 
+# The town of `voltprint demo`.
 DEMO = TownSpec(transformers=8, homes=(12, 80), days=7, head_share=0.5, reports_power=True)
 
+# Small transformers along a long MV line, with no heads.
 RURAL = TownSpec(
     transformers=30,
     homes=(2, 10),
@@ -45,6 +47,7 @@ RURAL = TownSpec(
     reports_power=True,
 )
 
+# Single-phase 240 V pole transformers.
 AMERICAN = TownSpec(
     transformers=120,
     homes=(2, 8),
@@ -68,6 +71,7 @@ AMERICAN = TownSpec(
     reports_power=True,
 )
 
+# Half-hourly whole volts, with many gaps and faulty meters.
 ROUGH = TownSpec(
     transformers=8,
     homes=(2, 70),
@@ -92,6 +96,7 @@ ROUGH = TownSpec(
     ),
 )
 
+# Few homes report, and half of their meters take snapshots.
 SPARSE = TownSpec(
     transformers=10,
     homes=(4, 70),
@@ -103,6 +108,7 @@ SPARSE = TownSpec(
     unrecorded_transformers=1,
 )
 
+# Connections that change during the record.
 MOVES = TownSpec(
     transformers=7,
     homes=(2, 60),
@@ -110,6 +116,7 @@ MOVES = TownSpec(
     changes=Changes(phase_moves=6, transformer_moves=5, feeder_transfers=1, new_pv_systems=3, tap_changes=1),
 )
 
+# Neither heads nor records.
 BLIND = TownSpec(transformers=7, homes=(2, 100), days=7, head_share=0.0, has_records=False)
 
 # A supply as noisy as one utility measured. The differenced mean voltages of two transformers correlate at about 0.45
@@ -129,6 +136,7 @@ FEEDERS = TownSpec(
     head_share=0.0,
 )
 
+# The same supply, with meters on one street of each transformer and no phases on record.
 SCATTERED = replace(
     FEEDERS,
     transformers=16,
@@ -141,6 +149,7 @@ SCATTERED = replace(
     business_load_share=0.12,
 )
 
+# Pole transformers on single-phase laterals, behind regulators and capacitor banks.
 LATERALS = replace(
     AMERICAN,
     transformers=92,
@@ -155,6 +164,7 @@ LATERALS = replace(
     days=7,
 )
 
+# The same, with one or two homes on each pole.
 ONE_HOME = replace(
     LATERALS,
     transformers=290,
@@ -166,6 +176,7 @@ ONE_HOME = replace(
     lateral_span_m=(60.0, 250.0),
 )
 
+# Customers give energy and no voltage.
 ENERGY = TownSpec(transformers=7, homes=(15, 85), days=28, interval_minutes=30, voltage_share=0.0, reporting_share=0.95)
 
 # 3 by 230 V with no neutral. The same power takes more current than at 400 V, so the mains are shorter.
@@ -179,8 +190,10 @@ DELTA = TownSpec(
     reports_power=True,
 )
 
+# Half of the three-phase meters read between phases.
 LINE_TO_LINE = replace(DEMO, three_phase_share=0.3, line_to_line_share=0.5)
 
+# 120/240 V and 120/208 V supplies, with every kind of meter on them.
 SPLIT_PHASE = replace(
     AMERICAN,
     transformers=80,

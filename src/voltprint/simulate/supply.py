@@ -1,4 +1,4 @@
-"""What the MV system, its regulators and capacitors, and customers other than homes do to the town."""
+"""The MV supply: source voltages, regulators, capacitor banks, and the load of customers other than homes."""
 
 import copy
 from dataclasses import dataclass
@@ -15,6 +15,33 @@ from voltprint.simulate.spec import TownSpec
 
 CLOSING_HOUR, OPENING_HOUR = (6.0, 16.0), (19.0, 23.0)
 SWITCHING_SPREAD_HOURS = 0.5
+
+
+SUBSTATION_TAP_PU = 0.0125
+OTHER_LOAD_KW = 900.0  # on each MV feeder
+OTHER_LOAD_SITES = 4
+OTHER_KVAR_PER_KW = 0.35
+BUSINESS_KVAR_PER_KW = 0.75  # motors, at a power factor of 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Supply:
+    """All that acts on the grid at each step, apart from its homes.
+
+    source_pu: the voltage behind each MV feeder's source, as steps by sources.
+    other_kw, other_kvar: unmetered load on MV nodes and LV terminals, as steps by `other_nodes` by phases.
+    capacitors_closed: steps by `Grid.capacitor_nodes`.
+    """
+
+    source_pu: Floats
+    other_nodes: Ints
+    other_kw: Floats
+    other_kvar: Floats
+    capacitors_closed: Bools
+
+    def during(self, steps: slice) -> "Supply":
+        loads = self.other_kw[steps], self.other_kvar[steps]
+        return Supply(self.source_pu[steps], self.other_nodes, *loads, self.capacitors_closed[steps])
 
 
 class Regulators:
@@ -57,61 +84,16 @@ class Regulators:
         self.history.append(self.taps.astype(int))
 
 
-def switch_capacitors(rng: np.random.Generator, steps: int, banks: int) -> Bools:
-    """Whether each bank is closed, as steps by banks. It closes by day and opens in the evening, near its own hours."""
-    day, hour = np.arange(steps) // STEPS_PER_DAY, hours(steps)[:, None] % 24
-    closing, opening = (
-        rng.normal(rng.uniform(*usual, banks), SWITCHING_SPREAD_HOURS, (day[-1] + 1, banks))[day]
-        for usual in (CLOSING_HOUR, OPENING_HOUR)
-    )
-    return (closing <= hour) & (hour < opening)
-
-
-def controls_table(spec: TownSpec, grid: Grid, regulators: Regulators, closed: Bools) -> pd.DataFrame:
-    """The position of every regulator's phase and every bank, at the end of each interval."""
-    devices = pd.DataFrame(
-        [("regulator", node, phase) for node in regulators.nodes for phase in PHASES]
-        + [("capacitor", node, "ABC") for node in grid.capacitor_nodes],
-        columns=["kind", "node", "phase"],
-    )
-    taps = np.array(regulators.history, int).reshape(spec.steps, regulators.taps.size)
-    positions = np.hstack([taps, closed])[spec.steps_per_interval - 1 :: spec.steps_per_interval]
-    ends = pd.date_range(spec.interval_end(0), spec.interval_end(spec.intervals - 1), spec.intervals)
-    return devices.merge(pd.DataFrame({"timestamp": ends}), how="cross").assign(position=positions.T.ravel())
-
-
-SUBSTATION_TAP_PU = 0.0125
-OTHER_LOAD_KW = 900.0  # on each MV feeder
-OTHER_LOAD_SITES = 4
-OTHER_KVAR_PER_KW = 0.35
-BUSINESS_KVAR_PER_KW = 0.75  # motors, at a power factor of 0.8
-
-
-@dataclass(frozen=True, eq=False)
-class Supply:
-    """All that acts on the grid at each step, apart from its homes.
-
-    source_pu: the voltage behind each MV feeder's source, as steps by sources.
-    other_kw, other_kvar: unmetered load on MV nodes and LV terminals, as steps by `other_nodes` by phases.
-    capacitors_closed: steps by `Grid.capacitor_nodes`.
-    """
-
-    source_pu: Floats
-    other_nodes: Ints
-    other_kw: Floats
-    other_kvar: Floats
-    capacitors_closed: Bools
-
-    def during(self, steps: slice) -> "Supply":
-        loads = self.other_kw[steps], self.other_kvar[steps]
-        return Supply(self.source_pu[steps], self.other_nodes, *loads, self.capacitors_closed[steps])
-
-
 def draw_supply(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> Supply:
-    """Wandering source voltages, other customers whose load differs between phases, and the capacitors' switches.
+    """Draw the source voltages, the unmetered load, and the times at which capacitor banks switch.
 
-    In per unit, a feeder's source is the set point + the town's wander + its substation's wander and tap + its own
-    wander. The parts are independent, so two feeders correlate by the share of the variance that they have in common.
+    In per unit, the voltage behind MV feeder f of substation s is
+
+        u[f] = set point + the town's wander + the wander of s + the tap of s + the wander of f
+
+    The parts are independent, so two feeders correlate by the share of the variance that they have in common. Unmetered
+    MV load differs between the phases, which makes them wander apart. Business load sets apart the transformers on one
+    feeder.
     """
     steps = spec.steps
     for_substations, for_capacitors, for_businesses = rng.spawn(3)
@@ -140,6 +122,12 @@ def draw_supply(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> Supply:
     )
 
 
+def substation_tap_pu(rng: np.random.Generator, steps: int, chance_per_step: float) -> Floats:
+    """The substation's tap changer, which moves between the two positions around its set point."""
+    moves = np.cumsum(rng.random(steps) < chance_per_step)
+    return SUBSTATION_TAP_PU * ((moves + rng.integers(2)) % 2 - 0.5)
+
+
 def _businesses(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """The LV terminals with unmetered business load, and its kW, which roams from nothing to twice its mean.
 
@@ -152,7 +140,25 @@ def _businesses(spec: TownSpec, grid: Grid, rng: np.random.Generator) -> tuple[I
     return units["lv_node"].to_numpy(), phase_kw[:, :, None] * fed
 
 
-def substation_tap_pu(rng: np.random.Generator, steps: int, chance_per_step: float) -> Floats:
-    """The substation's tap changer, which moves between the two positions around its set point."""
-    moves = np.cumsum(rng.random(steps) < chance_per_step)
-    return SUBSTATION_TAP_PU * ((moves + rng.integers(2)) % 2 - 0.5)
+def switch_capacitors(rng: np.random.Generator, steps: int, banks: int) -> Bools:
+    """Whether each bank is closed, as steps by banks. It closes by day and opens in the evening, near its own hours."""
+    day, hour = np.arange(steps) // STEPS_PER_DAY, hours(steps)[:, None] % 24
+    closing, opening = (
+        rng.normal(rng.uniform(*usual, banks), SWITCHING_SPREAD_HOURS, (day[-1] + 1, banks))[day]
+        for usual in (CLOSING_HOUR, OPENING_HOUR)
+    )
+    return (closing <= hour) & (hour < opening)
+
+
+def controls_table(spec: TownSpec, grid: Grid, regulators: Regulators, closed: Bools) -> pd.DataFrame:
+    """The position of every regulator's phase and every bank, at the end of each interval."""
+    devices = pd.DataFrame(
+        [("regulator", node, phase) for node in regulators.nodes for phase in PHASES]
+        + [("capacitor", node, "ABC") for node in grid.capacitor_nodes],
+        columns=["kind", "node", "phase"],
+    )
+    taps = np.array(regulators.history, int).reshape(spec.steps, regulators.taps.size)
+    positions = np.hstack([taps, closed])[spec.steps_per_interval - 1 :: spec.steps_per_interval]
+    return devices.merge(pd.DataFrame({"timestamp": spec.interval_ends}), how="cross").assign(
+        position=positions.T.ravel()
+    )

@@ -49,105 +49,40 @@ KEY = ["meter", "channel"]
 PLACE = ["transformer", "phase"]
 
 
-def trace_connections(spec: TownSpec, stages: Stages, metered: Bools) -> pd.DataFrame:
-    """Each metered point's latest connection, heads included, and if it moved, when and from where."""
-    first = latest = list_points(stages[0])
-    changed_at = pd.Series(pd.NaT, first.index, "datetime64[ns]")
-    for interval, grid in stages.items():
-        earlier, latest = latest, list_points(grid)
-        changed_at[(earlier[PLACE] != latest[PLACE]).any(axis=1)] = spec.interval_end(interval)
-    before = {f"{name}_before": first[name].where(changed_at.notna(), "") for name in PLACE}
-    on_leg = latest["by_leg"] & latest["across"].isin(["1N", "2N"])
-    across = latest["across"].mask(on_leg, "12")
-    z_ohm = loop_ohm(grid, latest["node"].to_numpy(), conductor_numbers(across, 0), conductor_numbers(across, 1))
-    connections = latest.join(grid.nodes["feeder"], on="node").assign(
-        loop_r_ohm=z_ohm.real,
-        loop_x_ohm=z_ohm.imag,
-        changed_at=changed_at,
-        **before,
-        on_leg=on_leg,
-        tied_with=latest["transformer"].map(grid.transformers.set_index("transformer")["tied_with"]),
-    )
-    return connections[metered].drop(columns=["node", "across", "by_leg"]).reset_index(drop=True)
-
-
-def truth_table(connections: pd.DataFrame, faults: pd.DataFrame) -> pd.DataFrame:
-    """The customers' channels, with their gravest fault. Swapped channels end on each other's phase.
-
-    The two legs of a split-phase meter are one supply, and so one row with a blank channel.
-    """
-    by_leg = connections.loc[connections["on_leg"], "meter"]
-    connections, faults = (
-        table.assign(channel=table["channel"].mask(table["meter"].isin(by_leg), "")) for table in (connections, faults)
-    )
-    customers = connections[connections["role"] == "customer"].drop_duplicates(KEY)
-    truth = customers.drop(columns=["role", "on_leg", "tied_with"]).set_index(KEY).assign(fault="")
-    for kind in reversed(Kind):
-        truth.loc[truth.index.isin(faults[faults["kind"] == kind].set_index(KEY).index), "fault"] = kind.value
-    for _, swap in faults[faults["kind"] == Kind.SWAPPED].groupby("meter"):
-        pair = truth.index.isin(swap.set_index(KEY).index)
-        truth.loc[pair, [f"{name}_before" for name in PLACE]] = truth.loc[pair, PLACE].to_numpy()
-        truth.loc[pair, "phase"] = truth.loc[pair, "phase"].to_numpy()[::-1]
-        truth.loc[pair, "changed_at"] = swap["first"].iloc[0]
-    return truth.reset_index()
-
-
-def transformer_truth_table(spec: TownSpec, stages: Stages, events: list[Event]) -> pd.DataFrame:
-    """Each transformer's latest MV feeder, and if it was transferred, when and from where."""
-    first, last = stages[0].transformers, stages[max(stages)].transformers
-    transfers = changes_table(spec, [event for event in events if event.kind == Change.MV_TRANSFER])
-    changed_at = transfers.set_index("subject")["changed_at"].reindex(first["transformer"]).to_numpy()
-    return last[["transformer", "mv_feeder"]].assign(
-        changed_at=changed_at,
-        mv_feeder_before=first["mv_feeder"].where(~np.isnat(changed_at), ""),
-        tied_with=last["tied_with"],
-    )
-
-
-def changes_table(spec: TownSpec, events: list[Event]) -> pd.DataFrame:
-    rows = [(event.kind.value, event.subject, spec.interval_end(event.interval)) for event in events]
-    return pd.DataFrame(rows, columns=["kind", "subject", "changed_at"]).astype({"changed_at": "datetime64[ns]"})
-
-
-def losses_table(spec: TownSpec, stages: Stages, flow: Flow, supply: Supply) -> pd.DataFrame:
-    """What leaves each transformer's terminals and reaches no load. `flow` holds every point, metered or not.
-
-    Two tied transformers feed each other's loads, so each is given half of their joint losses.
-    """
-    others = stages[0].nodes.loc[supply.other_nodes, ["transformer"]]
-    parts = [others.assign(loss_kwh=-energy_kwh(supply.other_kw.sum(axis=2))).query("transformer != ''")]
-    for grid, steps in stage_steps(spec, stages):
-        points = list_points(grid)
-        sign = np.where(points["role"] == "head", 1, -1)
-        parts.append(points[["transformer"]].assign(loss_kwh=sign * energy_kwh(flow.p_kw[steps])))
-    losses = pd.concat(parts).groupby("transformer")["loss_kwh"].sum()
-    partner_kwh = stages[0].transformers.set_index("transformer")["tied_with"].map(losses)
-    return ((losses + partner_kwh) / 2).fillna(losses).rename("loss_kwh").reset_index()
-
-
 _DEFAULT_SPEC = TownSpec()
 
 
 @dataclass(frozen=True, eq=False)
 class Town:
-    """What a utility would hold, and the answers. A blank channel or phase is the empty string.
+    """What a utility would hold on a simulated town, and the answers.
 
-    readings: `timestamp` (the interval's end), `meter`, `channel`, `voltage`, and `p_kw`, `q_kvar` if reported.
-    records: `meter`, `role`, `transformer`, `phase`, and `x`, `y` with `has_places`; None with neither heads nor
-        customer records.
-    truth: for each reporting customer channel, `meter`, `channel`, `transformer`, `phase`, `feeder`, `loop_r_ohm`
-        and `loop_x_ohm` at the end; `changed_at`, `transformer_before`, `phase_before` if it moved; and `fault`.
-    grid: the network at the start.
-    faults: `meter`, `channel`, `kind`, `cause` (the field of `Faults`), `amount`, `first`, `last`; heads included.
-    changes: `kind`, `subject` (a meter, feeder or transformer) and `changed_at`, the first timestamp after it.
-    losses: `transformer` and `loss_kwh`, the losses in its LV cables over the record.
-    thefts: `meter`, `transformer` and `stolen_kwh`, the net energy that the meter did not record.
-    joints: `meter`, `extra_ohm` and `since`, the first timestamp after it loosened; NaT if it was always bad.
-    controls: `kind` (regulator or capacitor), `node`, `phase`, `timestamp`, and the `position` at that time: a
-        regulator's tap, or 1 for a closed bank.
-    transformer_records: `transformer`, `mv_feeder`, `substation`, `kva`, `phases`, and `x`, `y` in metres, as booked.
-    transformer_truth: `transformer`, `mv_feeder` at the end; `changed_at` and `mv_feeder_before` if it was
-        transferred; and `tied_with`, the transformer to which its LV network is joined.
+    Blank text is the empty string, and a blank time is `NaT`. A phase between two phases is `AB`, `BC` or `CA`.
+
+    Attributes:
+        readings: `timestamp` (the interval's end), `meter`, `channel`, `voltage`, and `p_kw` and `q_kvar` if they are
+            reported. A gap is a missing row. A meter's only channel carries all its power. Where it has several, each
+            carries the power of its first terminal.
+        records: `meter`, `role`, `transformer` and `phase`, with the utility's mistakes, and `x` and `y` with
+            `has_places`. It is `None` if there are neither heads nor customers' records.
+        truth: One row for each reporting customer channel, as it is at the end: `meter`, `channel`, `transformer`,
+            `phase`, `feeder`, `loop_r_ohm` and `loop_x_ohm`. The loop runs from the LV terminals, over the two
+            conductors that the channel is across. A channel that moved has `changed_at`, `transformer_before` and
+            `phase_before`. `fault` is the kind of its gravest fault.
+        grid: The true network at the start, including the homes that do not report.
+        faults: Every planted fault, including those of heads: `meter`, `channel`, `kind` (as `fault` in
+            `quality.csv`), `cause` (the field of `Faults`) and `amount`. `first` and `last` bound a fault that does not
+            hold throughout, and a swap has only `first`.
+        changes: `kind`, `subject` (a meter, feeder or transformer) and `changed_at`, the first timestamp after it.
+        losses: `transformer` and `loss_kwh`, the energy lost over the record in its LV phases, neutrals, services and
+            bad joints, but not in the transformer itself. Two tied transformers are each given half of their sum.
+        thefts: `meter`, `transformer` and `stolen_kwh`, the net energy that the meter did not record.
+        joints: `meter`, `extra_ohm` and `since`, the first timestamp after it loosened, or blank if it was always bad.
+        controls: Every regulator and capacitor bank at each interval's end: `kind`, `node`, `phase`, `timestamp` and
+            `position`, which is a regulator's tap, or 1 for a closed bank.
+        transformer_records: `transformer`, `mv_feeder`, `substation`, `kva`, `phases`, and `x` and `y` in metres, all
+            as booked.
+        transformer_truth: `transformer` and its `mv_feeder` at the end, with `changed_at` and `mv_feeder_before` if it
+            was transferred. `tied_with` is the transformer to which its LV network is joined.
     """
 
     readings: pd.DataFrame
@@ -167,8 +102,20 @@ class Town:
 def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mapping[str, str] = {}) -> Town:
     """Simulate a town. The same spec and seed give the same town.
 
-    Each step has its own random stream, so a change to the meters or the records leaves the grid and its load alone.
-    `rephased` puts single-phase meters on the given phases from the start, with all else equal.
+    The grid is laid out, its load and supply are drawn, and a power flow is solved every five minutes. The meters then
+    read the result, and the records are written. Each part has its own random stream, so a change to the meters or the
+    records leaves the grid and its load alone, as long as the record keeps its length.
+
+    Args:
+        spec: The kind of town.
+        seed: A whole number, 0 or more.
+        rephased: The phases on which to put some single-phase meters from the start. Demand, supply and meter errors
+            stay the same, while `truth`, `grid` and the records follow the new phases.
+
+    Raises:
+        InputError: If the grid cannot carry its load, or has too few suitable homes, meters or transformers for what
+            the spec asks. Also if `rephased` has an unknown or three-phase meter, or a phase that its transformer
+            lacks.
     """
     for_grid, for_demand, for_supply, for_rollout, for_meters, for_records, *others = streams(seed, 15)
     for_unrecorded, for_changes, for_faults, for_joints, for_thefts, *others = others
@@ -190,12 +137,12 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     shed_load(spec, grid, outages, demand, supply)
     flow = solve_stages(spec, stages, demand, supply, regulators)
     controls = controls_table(spec, grid, regulators, supply.capacitors_closed)
-    losses = losses_table(spec, stages, flow, supply)
+    losses = _losses_table(spec, stages, flow, supply)
     flow = flow.at(metered)
     thefts = choose_thefts(spec, flow, homes_touched(grid, events), for_thefts)
     flow = hide_stolen_power(spec, flow, thefts)
 
-    connections = trace_connections(spec, stages, metered)
+    connections = _trace_connections(spec, stages, metered)
     if spec.head_totals:
         flow, connections = total_heads(flow, connections)
     energy_only = choose_energy_only(spec, flow.points, for_energy_only)
@@ -212,20 +159,97 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
     town = Town(
         readings=readings,
         records=records,
-        truth=truth_table(connections, faults),
+        truth=_truth_table(connections, faults),
         grid=stages[0],
         faults=faults,
-        changes=changes_table(spec, changes),
+        changes=_changes_table(spec, changes),
         losses=losses,
         thefts=thefts,
         joints=joints_table(spec, events),
         controls=controls,
         transformer_records=write_transformer_records(spec, stages, unrecorded, for_transformer_records),
-        transformer_truth=transformer_truth_table(spec, stages, changes),
+        transformer_truth=_transformer_truth_table(spec, stages, changes),
     )
     if spec.faults.daylight_saving:
         _follow_daylight_saving(spec, town)
     return town
+
+
+def _losses_table(spec: TownSpec, stages: Stages, flow: Flow, supply: Supply) -> pd.DataFrame:
+    """What leaves each transformer's terminals and reaches no load. `flow` holds every point, metered or not.
+
+    Two tied transformers feed each other's loads, so each is given half of their joint losses.
+    """
+    others = stages[0].nodes.loc[supply.other_nodes, ["transformer"]]
+    parts = [others.assign(loss_kwh=-energy_kwh(supply.other_kw.sum(axis=2))).query("transformer != ''")]
+    for grid, steps in stage_steps(spec, stages):
+        points = list_points(grid)
+        sign = np.where(points["role"] == "head", 1, -1)
+        parts.append(points[["transformer"]].assign(loss_kwh=sign * energy_kwh(flow.p_kw[steps])))
+    losses = pd.concat(parts).groupby("transformer")["loss_kwh"].sum()
+    partner_kwh = stages[0].transformers.set_index("transformer")["tied_with"].map(losses)
+    return ((losses + partner_kwh) / 2).fillna(losses).rename("loss_kwh").reset_index()
+
+
+def _trace_connections(spec: TownSpec, stages: Stages, metered: Bools) -> pd.DataFrame:
+    """Each metered point's latest connection, heads included, and if it moved, when and from where."""
+    first = latest = list_points(stages[0])
+    changed_at = pd.Series(pd.NaT, first.index, "datetime64[ns]")
+    for interval, grid in stages.items():
+        earlier, latest = latest, list_points(grid)
+        changed_at[(earlier[PLACE] != latest[PLACE]).any(axis=1)] = spec.interval_end(interval)
+    before = {f"{name}_before": first[name].where(changed_at.notna(), "") for name in PLACE}
+    on_leg = latest["by_leg"] & latest["across"].isin(["1N", "2N"])
+    across = latest["across"].mask(on_leg, "12")
+    z_ohm = loop_ohm(grid, latest["node"].to_numpy(), conductor_numbers(across, 0), conductor_numbers(across, 1))
+    connections = latest.join(grid.nodes["feeder"], on="node").assign(
+        loop_r_ohm=z_ohm.real,
+        loop_x_ohm=z_ohm.imag,
+        changed_at=changed_at,
+        **before,
+        on_leg=on_leg,
+        tied_with=latest["transformer"].map(grid.transformers.set_index("transformer")["tied_with"]),
+    )
+    return connections[metered].drop(columns=["node", "across", "by_leg"]).reset_index(drop=True)
+
+
+def _truth_table(connections: pd.DataFrame, faults: pd.DataFrame) -> pd.DataFrame:
+    """The customers' channels, with their gravest fault. Swapped channels end on each other's phase.
+
+    The two legs of a split-phase meter are one supply, and so one row with a blank channel.
+    """
+    by_leg = connections.loc[connections["on_leg"], "meter"]
+    connections, faults = (
+        table.assign(channel=table["channel"].mask(table["meter"].isin(by_leg), "")) for table in (connections, faults)
+    )
+    customers = connections[connections["role"] == "customer"].drop_duplicates(KEY)
+    truth = customers.drop(columns=["role", "on_leg", "tied_with"]).set_index(KEY).assign(fault="")
+    planted = set(faults["kind"])
+    for kind in (kind for kind in reversed(Kind) if kind.value in planted):
+        truth.loc[truth.index.isin(faults[faults["kind"] == kind].set_index(KEY).index), "fault"] = kind.value
+    for _, swap in faults[faults["kind"] == Kind.SWAPPED].groupby("meter"):
+        pair = truth.index.isin(swap.set_index(KEY).index)
+        truth.loc[pair, [f"{name}_before" for name in PLACE]] = truth.loc[pair, PLACE].to_numpy()
+        truth.loc[pair, "phase"] = truth.loc[pair, "phase"].to_numpy()[::-1]
+        truth.loc[pair, "changed_at"] = swap["first"].iloc[0]
+    return truth.reset_index()
+
+
+def _changes_table(spec: TownSpec, events: list[Event]) -> pd.DataFrame:
+    rows = [(event.kind.value, event.subject, spec.interval_end(event.interval)) for event in events]
+    return pd.DataFrame(rows, columns=["kind", "subject", "changed_at"]).astype({"changed_at": "datetime64[ns]"})
+
+
+def _transformer_truth_table(spec: TownSpec, stages: Stages, events: list[Event]) -> pd.DataFrame:
+    """Each transformer's latest MV feeder, and if it was transferred, when and from where."""
+    first, last = stages[0].transformers, stages[max(stages)].transformers
+    transfers = _changes_table(spec, [event for event in events if event.kind == Change.MV_TRANSFER])
+    changed_at = transfers.set_index("subject")["changed_at"].reindex(first["transformer"]).to_numpy()
+    return last[["transformer", "mv_feeder"]].assign(
+        changed_at=changed_at,
+        mv_feeder_before=first["mv_feeder"].where(~np.isnat(changed_at), ""),
+        tied_with=last["tied_with"],
+    )
 
 
 def _follow_daylight_saving(spec: TownSpec, town: Town) -> None:
