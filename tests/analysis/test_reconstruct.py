@@ -66,7 +66,7 @@ def test_phases_lettered_the_other_way_round():
     readings = town.readings.assign(channel=town.readings.channel.astype(str).replace({"L2": "L3", "L3": "L2"}))
     records = town.records.replace({"phase": {"B": "C", "C": "B"}})
     result = voltprint.reconstruct(readings, records)
-    assert {network.circuit.rotation for network in result.model.networks} == {-1}
+    assert set(result.model.sources.rotation) == {-1}
     assert error(loops(town, result), "x") < 0.12
 
 

@@ -12,6 +12,7 @@ import pytest
 import voltprint
 from voltprint.analysis.areas import connected
 from voltprint.model.supply import CONNECTIONS
+from voltprint.model.views import circuits_of
 from voltprint.simulate import SPLIT_PHASE, TownSpec, simulate_town
 
 KEY = ["meter", "channel"]
@@ -77,10 +78,10 @@ def test_opendss_gives_the_voltages_that_the_meters_read_at_the_peak(supply):
     read = town.readings.astype(dict.fromkeys(KEY, str)).set_index([*KEY, "timestamp"]).voltage.to_dict()
     modelled = opendss_volts(result)
     errors = [
-        modelled[meter, ""] / read[meter, "", network.peak_at] - 1
-        for network in result.model.networks
+        modelled[meter, ""] / read[meter, "", network.at] - 1
+        for _, network in circuits_of(result.model)
         for meter in network.meter
-        if (meter, "", network.peak_at) in read
+        if (meter, "", network.at) in read
     ]
     assert len(errors) > 20
     assert np.max(np.abs(errors)) < 0.015
@@ -91,7 +92,7 @@ def test_opendss_gives_the_voltages_that_the_meters_read_at_the_peak(supply):
 def test_pairs_lettered_the_other_way_round_with_no_three_phase_meter():
     town = simulate_town(replace(SUPPLIES["three-wire"], three_phase_share=0, head_share=0, **RIGHT_RECORDS), 1)
     result = voltprint.reconstruct(town.readings, town.records.replace({"phase": {"AB": "CA", "CA": "AB"}}))
-    assert {network.circuit.rotation for network in result.model.networks} == {-1}
+    assert set(result.model.sources.rotation) == {-1}
 
 
 def test_pairs_move_to_pairs_and_the_plan_keeps_its_promise():

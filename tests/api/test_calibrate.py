@@ -172,6 +172,6 @@ def test_a_damaged_or_newer_folder_is_refused(tmp_path):
     (tmp_path / "model.npz").write_bytes((STORED / "model.npz").read_bytes()[:-9])
     with pytest.raises(InputError, match="damaged"):
         predict(tmp_path, STORED / "future.csv")
-    (tmp_path / "model.json").write_text(json.dumps({"format": "voltprint-model", "format_version": 2}))
+    (tmp_path / "model.json").write_text(json.dumps({"format": "voltprint-model", "format_version": 3}))
     with pytest.raises(InputError, match="upgrade"):
         predict(tmp_path, STORED / "future.csv")

@@ -85,7 +85,7 @@ def test_reconstruct_in_parts(utility, in_this_process, tmp_path):
     result = voltprint.reconstruct(folder, records)
     rows = result.impedances.merge(truth, on=["meter", "channel"])
     assert (rows.loop_r_ohm_x / rows.loop_r_ohm_y - 1).abs().median() < 0.05
-    assert {network.transformer for network in result.model.networks} == set(truth.transformer)
+    assert set(result.model.sources.id) == set(truth.transformer)
     result.save(tmp_path / "out")
     voltprint.export(tmp_path / "out", "opendss").save(tmp_path / "dss")
     assert "Load." in (tmp_path / "dss" / "Master.dss").read_text()

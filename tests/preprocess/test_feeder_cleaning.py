@@ -44,6 +44,12 @@ def test_levels_and_tap_steps_are_left_alone(case, readings, source_over_head):
     np.testing.assert_array_equal(mended.voltage, readings.voltage)
 
 
+def test_the_reading_between_a_tap_step_and_a_zero_is_kept(case, readings):
+    readings.voltage[1, 100:] *= 0.95
+    readings.voltage[1, 101] = 0
+    assert np.argwhere(np.isnan(cleaned(case, readings)[0].voltage)).tolist() == [[1, 101]]
+
+
 def test_a_flat_source_is_kept_and_moves_no_clock(case, readings):
     readings.voltage[:] *= 10_000 / readings.voltage[0]
     assert not cleaned(case, readings)[1]

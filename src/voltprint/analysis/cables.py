@@ -11,10 +11,11 @@ from voltprint.analysis.losses import Losses, estimated_losses, fitted_losses
 from voltprint.impedance.lv_fit import MOST_HIDDEN, Fitted, Loops, feeders, fit, hidden_share, loops, suspect_joints
 from voltprint.impedance.lv_flow import Demand, angles_deg, demand, headed
 from voltprint.impedance.lv_tree import feeders_by_voltage
-from voltprint.model.network import BETWEEN_LEGS, PAIRED, Area, LvNetwork, node_names
+from voltprint.model.network import BETWEEN_LEGS, PAIRED, Area
 from voltprint.model.readings import Readings
 from voltprint.model.records import KEY
 from voltprint.model.supply import CONNECTIONS
+from voltprint.model.views import LoadedCircuit, node_names
 from voltprint.numerics.arrays import Floats, Ints, mean_or_zero
 from voltprint.topology.signals import prepare
 
@@ -155,14 +156,14 @@ NO_PHASE = "Its voltage does not belong to one known phase or pair, so nothing s
 
 def impedances(study: Study) -> Rows:
     area, values = study.area, np.full((6, len(study.area.meter)), np.nan)
-    transformers, voiceless = study.rows.transformer.tolist(), study.rows.level_v.isna().tolist()
+    transformers, no_voltage = study.rows.transformer.tolist(), study.rows.level_v.isna().tolist()
     if study.cables:
         loops = study.cables.loops
         values = np.stack([loops.value, loops.low, loops.high], axis=1).reshape(6, -1).round(5)
     for row in np.flatnonzero(~study.rows.duplicated(KEY)):
         blank, note = np.isnan(values[0, row]), study.note
         if not area.heard[row]:
-            note = NO_VOLTAGE if voiceless[row] else NO_PHASE
+            note = NO_VOLTAGE if no_voltage[row] else NO_PHASE
         elif study.cables and blank:
             note = "Its own load varies too little, or it has no neighbour to compare with."
         key = area.meter[row], area.channel[row], transformers[row]
@@ -198,14 +199,15 @@ def joints(study: Study, cables: Cables, usual_ohm: float, times: pd.DatetimeInd
         )
 
 
-def network(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LvNetwork:
+def at_peak(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LoadedCircuit:
+    """The fitted circuit with its voltage and loads at the time when its customers drew the most."""
     area, load = study.area, cables.load
     peak = int(np.argmax(np.where(load.usable, load.power_va[0].sum(axis=0), -np.inf)))
     source_v, power_va = cables.fitted.source_v[:, peak].astype(float), load.power_va[..., peak].astype(float)
     channel = area.channel.copy()
     for row in np.flatnonzero(study.rows.share < 1):
         channel[row] = f"{channel[row]} {CONNECTIONS[area.drawn[row]]}".strip()
-    return LvNetwork(
+    return LoadedCircuit(
         *(area.transformer, cables.fitted.circuit, area.meter, channel, area.drawn),
         *(times[peak], source_v[~PAIRED], power_va),
         source_deg=angles_deg(source_v) if PAIRED[area.phase].any() and not area.split_phase else None,

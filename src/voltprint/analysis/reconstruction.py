@@ -14,11 +14,12 @@ from voltprint.analysis.rephasing import plan, unbalance
 from voltprint.impedance.lv_fit import own_resistance
 from voltprint.impedance.lv_flow import Demand, by_phase, surplus_va
 from voltprint.impedance.mv_calibration import Z90
-from voltprint.model.network import ACROSS, BETWEEN_LEGS, PAIRED, LvModel, Phasors, phasors
+from voltprint.model.network import ACROSS, BETWEEN_LEGS, PAIRED, Network, Phasors, phasors
 from voltprint.model.options import Progress
 from voltprint.model.readings import Readings
 from voltprint.model.records import KEY
 from voltprint.model.supply import CONNECTIONS, PHASES, THREE_PHASE
+from voltprint.model.views import network_of
 from voltprint.numerics.arrays import Floats, Ints, on_one_thread
 from voltprint.topology.assignments import SURE
 
@@ -74,6 +75,7 @@ def loading(study: Study, load: Demand) -> Rows:
 
 
 def rephasing(study: Study, cables: Cables, hours: float) -> Rows:
+    """A row for each move of the area's re-phasing plan, with what the plan would save over the `hours`."""
     area, circuit, source_v, power = study.area, cables.fitted.circuit, cables.fitted.source_v, cables.load.power_va
     losses_w = study.losses.watts
     if area.single_phase or losses_w <= 0:
@@ -150,13 +152,23 @@ BY_AREA = ("segments", "losses", "loading", "rephasing")
 
 @dataclass(frozen=True)
 class Cabling:
+    """What ``reconstruct`` adds to an identification."""
+
     tables: dict[str, pd.DataFrame]
     """Under the names of ``COLUMNS``."""
-    model: LvModel
+    network: Network
 
 
 @on_one_thread
 def reconstruct_cables(grid: Readings, channels: pd.DataFrame, found: Findings, progress: Progress) -> Cabling:
+    """Fit each transformer's cables, and make the tables that follow from them.
+
+    Args:
+        grid: The cleaned readings.
+        channels: The roster.
+        found: Where each channel was identified.
+        progress: Called with the step's name and the share of it that is done.
+    """
     table, times = placed(channels, found), grid.times
     hours = len(times) * (times[1] - times[0]).total_seconds() / 3600
     tied = {min(tie): ", ".join(sorted(tie)[1:]) for tie in found.ties}
@@ -170,7 +182,7 @@ def reconstruct_cables(grid: Readings, channels: pd.DataFrame, found: Findings, 
     )
     balance = None if grid.p_kw is None else Balance(grid, table, hours)
     made: dict[str, list] = {name: [] for name in COLUMNS}
-    networks = []
+    circuits = []
     for one in studies:
         area, cables = one.area, one.cables
         made["feeders"] += zip(area.meter, area.channel, (f"F{k}" if k else "" for k in one.feeder), strict=True)
@@ -181,11 +193,11 @@ def reconstruct_cables(grid: Readings, channels: pd.DataFrame, found: Findings, 
             made["segments"] += cable_tables.segments(one, cables)
             made["joints"] += cable_tables.joints(one, cables, float(usual_ohm), times)
             made["rephasing"] += rephasing(one, cables, hours)
-            networks.append(cable_tables.network(one, cables, times))
+            circuits.append(cable_tables.at_peak(one, cables, times))
         if balance:
             made["losses"].append(balance.row(area.transformer, one.losses))
     tables = {name: pd.DataFrame(made[name], columns=COLUMNS[name]) for name in made}
     tables["feeders"] = tables["feeders"].drop_duplicates(KEY)
     for name in BY_AREA:
         tables[name]["tied_with"] = [tied.get(first, "") for first in tables[name].transformer]
-    return Cabling(tables, LvModel(tuple(networks)))
+    return Cabling(tables, network_of(circuits))

@@ -15,17 +15,16 @@ from voltprint.analysis.parameters import PARAMETER_STATUSES, parameter_table, r
 from voltprint.api.feeder_intake import for_calibration
 from voltprint.api.identify import REPORT
 from voltprint.api.intake import Intake, Sources
-from voltprint.impedance.loads import cleaned
 from voltprint.impedance.mv_calibration import calibrate_feeder
 from voltprint.impedance.mv_model import Conditions, FeederModel, Fitted, Model, Taps, find_peak, predict, voltages
 from voltprint.io.network.books import HolidaySource, NetworkSource, read_holidays, read_network
-from voltprint.io.network.stored import model_files, read_model, stored_files
 from voltprint.io.results.folder import ARRAYS, STRUCTURE, write_folder
+from voltprint.io.results.stored_model import model_files, read_calibration, stored_files
 from voltprint.io.tables.csv import to_csv
 from voltprint.io.tables.sources import Source
 from voltprint.model.holidays import Holidays
 from voltprint.model.network import Feeder, Measurements
-from voltprint.model.notes import InputError, Note
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode
 from voltprint.model.options import CalibrationMethod, DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.preprocess.feeder_meters import check_for_calibration, measure
 from voltprint.report.calibration import CalibrationView, calibration_report, notebook_view
@@ -82,10 +81,9 @@ def assemble(
 ) -> Calibration:
     """The tables, and the voltages before and after for the report."""
     feeder, sets, holidays = model.feeder, model.fitted.regimes, model.holidays.around(measurements.times)
-    clean = cleaned(feeder, measurements)
     table = parameter_table(model)
     parameters, suspects, taps = table.drop(columns="far_off"), suspect_table(model, table), tap_table(model)
-    described = sets.describe(clean, holidays) if sets else pd.DataFrame()
+    described = sets.describe(measurements, holidays) if sets else pd.DataFrame()
     rows = 1 + np.flatnonzero(~np.isnan(model.metering.factor[1:]))
     factor = model.metering.factor[rows, None]
     view = CalibrationView(
@@ -96,10 +94,11 @@ def assemble(
         times=measurements.times,
         meters=list(measurements.meter[rows]),
         measured_v=factor * measurements.voltage_v[rows],
-        before_v=factor * voltages(Conditions(feeder, clean), Model.booked(feeder), Taps(feeder.tap_percent))[rows],
+        before_v=factor
+        * voltages(Conditions(feeder, measurements), Model.booked(feeder), Taps(feeder.tap_percent))[rows],
         after_v=factor * predict(feeder, model.fitted, measurements, holidays)[rows],
-        regime_points=sets.project(clean, holidays) if sets else None,
-        regime_of=sets.assign(clean, holidays) if sets else None,
+        regime_points=sets.project(measurements, holidays) if sets else None,
+        regime_of=sets.assign(measurements, holidays) if sets else None,
         notes=notes,
         run=run,
     )
@@ -122,7 +121,7 @@ def open_calibration(source: CalibrationSource) -> Earlier:
     if isinstance(source, Calibration):
         return Earlier("the calibration", source.model, [])
     folder = Path(source)
-    return Earlier(str(folder), read_model(folder), stored_files(folder))
+    return Earlier(str(folder), read_calibration(folder), stored_files(folder))
 
 
 HIGHEST_R_HAT = 1.05
@@ -167,7 +166,9 @@ def calibrate(
         InputError: The input or an option cannot be used.
     """
     if method not in get_args(CalibrationMethod):
-        raise InputError(f"method {method!r} is not one of {', '.join(get_args(CalibrationMethod))}")
+        raise InputError(
+            f"method {method!r} is not one of {', '.join(get_args(CalibrationMethod))}", ErrorCode.BAD_OPTION
+        )
     started = perf_counter()
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
     notes = intake.notes
@@ -191,7 +192,12 @@ def calibrate(
         feeder, measurements, days, method, regimes, earlier.model.fitted if earlier else None, seed, progress
     )
     if float(fitted.diagnostics.get("r_hat", 1)) > HIGHEST_R_HAT:
-        notes.append(f"R-hat is over {HIGHEST_R_HAT}: the chains disagree, so do not rely on the intervals.")
+        notes.append(
+            Note(
+                f"R-hat is over {HIGHEST_R_HAT}: the chains disagree, so do not rely on the intervals.",
+                NoteCode.WEAK_EVIDENCE,
+            )
+        )
     first, last = earlier.model.start if earlier else measurements.times[0], measurements.times[-1]
     run = {
         "command": "calibrate",
@@ -209,7 +215,9 @@ def calibrate(
     }
     installed = records.installations.only({*records.table.meter[records.table.role != "customer"]})
     peak = find_peak(feeder, fitted, measurements, earlier.model.peak if earlier else None)
-    model = FeederModel(feeder, metering, days, method, fitted, first, last, installed, {**samples.channel_names}, peak)
+    model = FeederModel(
+        books.network, metering, days, method, fitted, first, last, installed, {**samples.channel_names}, peak
+    )
     return assemble(model, measurements, notes, run, intake.files)
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from voltprint.impedance.mv_model import FeederModel
 from voltprint.io.network import opendss, pandapower, power_grid_model
-from voltprint.io.network.elements import lv_grid, mv_grid, name_table
-from voltprint.io.network.stored import read_any_model, stored_files
+from voltprint.io.network.exporting import exportable
 from voltprint.io.results.folder import write_folder
+from voltprint.io.results.stored_model import read_model, stored_files
 from voltprint.io.tables.csv import to_csv
-from voltprint.model.network import LvModel
-from voltprint.model.notes import InputError, Note
+from voltprint.model.network import Network
+from voltprint.model.notes import ErrorCode, InputError, Note
 from voltprint.model.options import ExportFormat
 from voltprint.report.calibration import notebook_view
 
@@ -59,8 +59,10 @@ WRITERS = {"opendss": opendss.write, "pandapower": pandapower.write, "power-grid
 
 
 class Modelled(Protocol):
+    """A result that holds a network."""
+
     @property
-    def model(self) -> FeederModel | LvModel: ...
+    def model(self) -> FeederModel | Network: ...
 
 
 def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Export:
@@ -74,28 +76,26 @@ def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Expor
         InputError: The result holds no model, or the format is unknown or needs a package that is missing.
     """
     if to not in WRITERS:
-        raise InputError(f"format {to!r} is not one of {', '.join(WRITERS)}")
+        raise InputError(f"format {to!r} is not one of {', '.join(WRITERS)}", ErrorCode.BAD_OPTION)
     name, model, files = _open(result)
     notes: list[Note] = []
-    if isinstance(model, LvModel):
-        grid, peaks = lv_grid(model, name, notes), {one.transformer: one.peak_at for one in model.networks}
-    else:
-        grid, peaks = mv_grid(model), {"source": model.peak.at}
-    written = WRITERS[to](grid)
+    network = exportable(model.network if isinstance(model, FeederModel) else model, name, notes)
+    written = WRITERS[to](network)
     run = {
         "command": "export",
         "options": {"to": to},
         "inputs": {"result": name},
-        "loads_at": {source: time.isoformat() for source, time in peaks.items()},
+        "loads_at": dict(zip(network.sources.id, network.sources.time, strict=True)),
     }
-    return Export(written.file_name, written.text, name_table(written.names), notes + written.notes, run, files)
+    return Export(written.file_name, written.text, written.names, notes + written.notes, run, files)
 
 
-def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, FeederModel | LvModel, list[Path]]:
+def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, FeederModel | Network, list[Path]]:
     """What to call the result, its model, and the files that the export must not replace."""
     if isinstance(result, str | os.PathLike):
         folder = Path(result)
-        return str(folder), read_any_model(folder), stored_files(folder)
-    if not isinstance(getattr(result, "model", None), FeederModel | LvModel):
-        raise InputError(f"{type(result).__name__} holds no grid model; export a result of reconstruct or calibrate")
+        return str(folder), read_model(folder), stored_files(folder)
+    if not isinstance(getattr(result, "model", None), FeederModel | Network):
+        cause = "holds no network; export a result of reconstruct or calibrate"
+        raise InputError(f"{type(result).__name__} {cause}", ErrorCode.WRONG_RESULT)
     return "the result", result.model, []

@@ -17,7 +17,7 @@ from voltprint.api.intake import Intake, Sources
 from voltprint.impedance import mv_model as prediction
 from voltprint.io.network.books import HolidaySource, read_holidays
 from voltprint.io.results.folder import write_folder
-from voltprint.model.notes import InputError, Note, counted
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.model.supply import Spelling
 from voltprint.preprocess.feeder_meters import check_for_prediction, measure
@@ -82,7 +82,10 @@ def predict(
     earlier = open_calibration(calibration)
     model, meters = earlier.model, earlier.model.metering.meter
     if not meters[0]:
-        raise InputError(f"{earlier.name}: was made with no source meter, and predict needs the source's voltage")
+        raise InputError(
+            f"{earlier.name}: was made with no source meter, and predict needs the source's voltage",
+            ErrorCode.WRONG_RESULT,
+        )
     days = model.holidays.plus(read_holidays(holidays, notes, date_order))
     intake.find(readings, [*earlier.files, holidays if isinstance(holidays, str | os.PathLike) else None])
     grid, samples = for_prediction(intake.samples(expect_voltage=False), model, intake)
@@ -94,7 +97,11 @@ def predict(
     progress("Predicting", 0)
     voltage = prediction.predict(model.feeder, model.fitted, measurements, days.around(times))
     if blank := int(np.isnan(voltage[0]).sum()):
-        notes.append(f"Left the voltage blank at {counted(blank, 'time')} with no usable source voltage.")
+        notes.append(
+            Note(
+                f"Left the voltage blank at {counted(blank, 'time')} with no usable source voltage.", NoteCode.LEFT_OUT
+            )
+        )
     ratios = np.array([model.installations.voltage_multiplier.get(meter, 1) for meter in meters])
     table = voltage_table(model.metering.or_else(metering), times, voltage / ratios[:, None], samples)
     table = Spelling(channels=samples.channel_names or model.channel_names).table(table)

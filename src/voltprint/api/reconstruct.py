@@ -11,10 +11,10 @@ from voltprint.api import identify as identification
 from voltprint.api.identify import Identification, outcome_of
 from voltprint.api.intake import Intake, Sources, spelling_of
 from voltprint.api.runs import Job, Placement, run_whole_or_in_parts
-from voltprint.io.network.stored import model_files
 from voltprint.io.results.folder import ARRAYS, STRUCTURE
+from voltprint.io.results.stored_model import model_files
 from voltprint.io.tables.sources import Source
-from voltprint.model.network import LvModel
+from voltprint.model.network import Network
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.model.outcome import Outcome
 from voltprint.model.readings import Samples
@@ -52,7 +52,8 @@ def reconstruct(
     identified = Identification.of(run, "reconstruct")
     # A part that failed has no feeders.
     identified = replace(identified, assignments=identified.assignments.fillna({"feeder": ""}))
-    return Reconstruction(**vars(identified), **{name: run.table(name) for name in TABLES}, model=run.outcome.model)
+    network = run.outcome.network.located(identified.locations)
+    return Reconstruction(**vars(identified), **{name: run.table(name) for name in TABLES}, model=network)
 
 
 def reconstruct_part(samples: Samples, records: Records, job: Job, intake: Intake) -> Outcome:
@@ -65,7 +66,7 @@ def reconstruct_part(samples: Samples, records: Records, job: Job, intake: Intak
     cabling = reconstruct_cables(readings, channels, found, intake.progress)
     tables = outcome.tables | cabling.tables
     tables["assignments"] = found.assignments.merge(tables.pop("feeders"), on=KEY, how="left")
-    return replace(outcome, tables=tables, model=cabling.model)
+    return replace(outcome, tables=tables, network=cabling.network)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -78,7 +79,7 @@ class Reconstruction(Identification):
     losses: pd.DataFrame
     loading: pd.DataFrame
     rephasing: pd.DataFrame
-    model: LvModel
+    model: Network
     """What ``export`` writes."""
 
     @property

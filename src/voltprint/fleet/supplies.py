@@ -7,8 +7,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from voltprint.model.readings import Readings
 from voltprint.numerics.arrays import Floats, Ints, unit
+from voltprint.numerics.common_mode import clipped_steps
 from voltprint.numerics.grouped import best, commonest
-from voltprint.preprocess.clocks import changes
 
 WIDTH = 1009
 """A longer record is folded onto this many steps, which keeps correlations. It is prime, so days do not line up."""
@@ -39,7 +39,7 @@ def sketch(readings: Readings, meter: Ints) -> Sketch:
     step = readings.times[1] - readings.times[0]
     start = readings.times[0].value // step.value % WIDTH
     voltage = np.where(readings.voltage > 0, readings.voltage, np.nan)
-    steps = np.pad(changes(voltage), ((0, 0), (start, -(start + len(readings.times)) % WIDTH)))
+    steps = np.pad(clipped_steps(voltage), ((0, 0), (start, -(start + len(readings.times)) % WIDTH)))
     series = unit(steps.reshape(len(steps), -1, WIDTH).sum(axis=1))
     local = without(series, supply(series))
     alike = local @ local.T > ALIKE

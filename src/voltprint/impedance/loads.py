@@ -9,7 +9,6 @@ from scipy.ndimage import gaussian_filter1d
 from voltprint.model.network import Feeder, Measurements
 from voltprint.numerics.arrays import Bools, Floats
 from voltprint.numerics.common_mode import leading_eigenvectors
-from voltprint.preprocess import values
 
 PATTERNS = 4
 """How many of the metered loads' main patterns an unmetered load may follow."""
@@ -138,11 +137,3 @@ def _lagged(series: Floats, hours: Floats) -> Floats:
     for step in range(1, len(lagged)):
         lagged[step] += keep[step - 1] * (lagged[step - 1] - lagged[step])
     return lagged.T
-
-
-def cleaned(feeder: Feeder, measurements: Measurements) -> Measurements:
-    return measurements
-
-
-def spikes(series: Floats, least: float = 0.0) -> Bools:
-    return values.spikes(series, least * np.abs(series))

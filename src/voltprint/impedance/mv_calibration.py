@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.impedance.mv_fit import Fit
-from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Model, Taps, with_weather
+from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Memory, Model, Taps, with_weather
 from voltprint.impedance.mv_prior import REGIME, THERMAL, TOLERANCE, Unknowns, Warming
 from voltprint.impedance.regime_test import calendar_regimes, find_regimes
 from voltprint.impedance.regimes import Regimes
@@ -129,8 +129,9 @@ def _start(
         given, warming = copy(given), Warming(0, (REGIME,) * sets.count)
         given.waves = np.eye(sets.count)[:, sets.assign(given.measurements, holidays)]
     if earlier:
-        patterns, usual, unmetered = earlier.models[0].patterns, earlier.memory["usual"], earlier.memory["unmetered"]
-        likelihood = Likelihood(earlier.memory["curvature"], earlier.memory["pull"])
+        assert earlier.memory.usual_heat is not None
+        patterns, usual, unmetered = earlier.models[0].patterns, earlier.memory.usual_heat, earlier.memory.unmetered
+        likelihood = Likelihood(earlier.memory.information, earlier.memory.vector)
     else:
         heat, weight = _heat(given)
         patterns, usual, unmetered, likelihood = given.patterns(), heat / weight, given.loads.unmetered, None
@@ -166,20 +167,15 @@ def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None) -> Fitted:
     heat, weight = _heat(fit.given)
     taps, usual = fit.taps, fit.model.usual_heat
     if earlier:
-        heat, weight = heat + earlier.memory["heat"], weight + earlier.memory["weight"]
+        assert earlier.memory.heat is not None
+        heat, weight = heat + earlier.memory.heat, weight + earlier.memory.weight
         taps = earlier.taps.followed_by(taps, fit.given.measurements.times[0])
     values = estimates(fit, 1 + np.sum(fit.model.heating * (heat / weight - usual), axis=0), sets is not None)
     model = with_weather(fit.given, fit.model, fit.taps, *fit.errors())
-    memory = {
-        "curvature": fit.likelihood.information,
-        "pull": fit.likelihood.vector,
-        "usual": usual,
-        "heat": heat,
-        "weight": weight,
-        "unmetered": earlier.memory["unmetered"] if earlier else fit.given.loads.unmetered,
-    }
+    unmetered = earlier.memory.unmetered if earlier else fit.given.loads.unmetered
+    memory = Memory(fit.likelihood.information, fit.likelihood.vector, unmetered, weight, heat, usual)
     models = tuple(_in_regime(fit.given.feeder, model, number) for number in range(sets.count)) if sets else (model,)
-    return Fitted(models, sets, taps, values, memory=memory)
+    return Fitted(models, sets, taps, values, memory)
 
 
 def _in_regime(feeder: Feeder, model: Model, number: int) -> Model:

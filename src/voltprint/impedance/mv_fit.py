@@ -72,7 +72,7 @@ class Fit:
     @cached_property
     def power_spikes(self) -> Bools:
         """The times at which some meter's power stands far from its readings around them."""
-        return spikes(self.given.measurements.power_va).any(axis=(0, 1))
+        return np.asarray(spikes(self.given.measurements.power_va).any(axis=(0, 1)))
 
     def resuming(self, other: "Fit") -> "Fit":
         """This fit, started from where another of the same feeder and times has got to."""

@@ -1,26 +1,39 @@
-"""A feeder's fitted values, and what its meters would read under them."""
+"""An MV feeder's fitted values, and what its meters would read under them.
+
+A meter reads its gain times the true value, which comes from a power flow. In that flow each R follows temperature,
+
+    R(t) = R₀ (1 + Σ aₖ (dₖ(t) - mean of dₖ)),
+
+where the dₖ are ``loads.DRIVERS``. A head reads the voltage at the far end of its transformer over the turns ratio.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from voltprint.impedance import loads as heat
-from voltprint.impedance.loads import PATTERNS, bridged, cleaned, loads, patterns, shapes, spikes
+from voltprint.impedance.loads import PATTERNS, bridged, loads, patterns, shapes
 from voltprint.impedance.node_equations import Flow, mv_power_flow
 from voltprint.impedance.regimes import Regimes
 from voltprint.model.holidays import Holidays
-from voltprint.model.network import Feeder, Measurements
-from voltprint.model.notes import InputError, examples
+from voltprint.model.network import Feeder, Measurements, Network
+from voltprint.model.notes import ErrorCode, InputError, examples
 from voltprint.model.records import Installations
-from voltprint.numerics.arrays import Bools, Floats, mean_or_zero, median
+from voltprint.model.views import Peak, feeder_of, with_feeder
+from voltprint.numerics.arrays import Bools, Floats, mean_or_zero
+from voltprint.numerics.common_mode import common_mode
 from voltprint.preprocess.feeder_meters import Metering
+from voltprint.preprocess.values import spikes
 
 
 @dataclass(frozen=True)
 class Model:
+    """One set of values for everything that a fit may change."""
+
     impedance: Floats
     """``PARAMETERS`` by branch."""
     voltage_gain: Floats
@@ -42,6 +55,7 @@ class Model:
 
     @staticmethod
     def booked(feeder: Feeder) -> "Model":
+        """The books, with perfect meters and constant resistances."""
         count, heating = len(feeder.kva), np.zeros((len(heat.DRIVERS), len(feeder.name)))
         return Model(
             impedance=feeder.booked,
@@ -58,6 +72,8 @@ class Model:
 
 @dataclass(frozen=True)
 class TapChange:
+    """A move of one transformer's tap, to `percent` HV turns above nominal."""
+
     transformer: int
     at: pd.Timestamp
     """The first time with the new tap."""
@@ -66,6 +82,8 @@ class TapChange:
 
 @dataclass(frozen=True)
 class Taps:
+    """Every transformer's tap through time."""
+
     first: Floats
     """Each transformer's tap in percent, before any change."""
     changes: tuple[TapChange, ...] = ()
@@ -73,6 +91,7 @@ class Taps:
 
     @property
     def last(self) -> Floats:
+        """Each tap at the end of the record."""
         last = self.first.copy()
         for change in self.changes:
             last[change.transformer] = change.percent
@@ -84,6 +103,7 @@ class Taps:
         return Taps(self.first, (*self.changes, *between, *later.changes))
 
     def at(self, times: pd.DatetimeIndex) -> Floats:
+        """Each tap at each time: (transformers, times)."""
         taps = np.tile(self.first[:, None], len(times))
         for change in self.changes:
             taps[change.transformer, times >= change.at] = change.percent
@@ -108,9 +128,11 @@ class Conditions:
         self.loading, self.waves = heat.drivers(feeder, measurements.times, self.loads.guess)
 
     def patterns(self) -> Floats:
+        """The main patterns of the metered loads."""
         return patterns(self.feeder, self.loads)
 
     def shapes(self, model: Model) -> Floats:
+        """The series that unmetered loads are blended from."""
         return shapes(self.feeder, self.loads, model.patterns)
 
     def warmth(self, model: Model) -> Floats:
@@ -165,16 +187,37 @@ class Estimates:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What stands in for the readings when a later run updates a calibration.
+
+    The paper's solvers keep the likelihood and the weights for each regime apart, along a first axis.
+    """
+
+    information: Floats
+    """With ``vector``, the likelihood of the unknowns."""
+    vector: Floats
+    unmetered: Bools
+    """The transformers whose load was among the unknowns."""
+    weight: Floats
+    """Each branch's squared loading, summed over the record."""
+    heat: Floats | None = None
+    """The drivers of its temperature, summed with those weights."""
+    usual_heat: Floats | None = None
+    """The drivers' values at which the unknowns give R."""
+
+
+@dataclass(frozen=True)
 class Fitted:
+    """All that a method of calibration found."""
+
     models: tuple[Model, ...]
     """One for each set of regimes, or just one."""
     regimes: Regimes | None
     taps: Taps
     estimates: Estimates
+    memory: Memory
     diagnostics: dict[str, float | str] = field(default_factory=dict)
     """Figures particular to the method, such as R-hat."""
-    memory: dict[str, np.ndarray] = field(default_factory=dict)
-    """Numeric arrays that stand in for the readings when a later run updates this one."""
 
 
 SPELL = pd.Timedelta(hours=36)
@@ -201,13 +244,12 @@ def with_weather(given: Conditions, model: Model, taps: Taps, reading: Reading, 
     effect = given.read(model, taps, reading.flow.sent_voltage[0], reading, warmer).voltage_v / reading.voltage_v - 1
     effect[np.isnan(residual)] = np.nan
     effect -= mean_or_zero(effect, 0)
-    share = np.nansum(effect * (residual - np.nan_to_num(median(residual, 0)))) / (np.nansum(effect**2) + 1e-18)
+    share = np.nansum(effect * (residual - np.nan_to_num(common_mode(residual)))) / (np.nansum(effect**2) + 1e-18)
     return replace(model, weather=np.clip([share], 0, 1))
 
 
 def predict(feeder: Feeder, fitted: Fitted, measurements: Measurements, holidays: Collection[date] = ()) -> Floats:
     """Every meter's voltage, shaped like ``Measurements.voltage_v``; NaN at times with no source voltage."""
-    measurements = cleaned(feeder, measurements)
     given = Conditions(feeder, measurements)
     which = fitted.regimes.assign(measurements, holidays) if fitted.regimes else np.zeros(len(measurements.times), int)
     voltage = np.full(measurements.voltage_v.shape, np.nan)
@@ -220,7 +262,7 @@ def voltages(given: Conditions, model: Model, taps: Taps) -> Floats:
     """The same under one model. A lone spike or gap in the source's voltage is bridged."""
     measured = given.measurements.voltage_v[0]
     steps = np.arange(len(measured))
-    known = np.flatnonzero(~np.isnan(measured) & ~spikes(measured, least=0.03))
+    known = np.flatnonzero(~np.isnan(measured) & ~spikes(measured, 0.03 * measured, 5))
     if not len(known):
         return _levelled(given, model, taps)
     source_v = np.interp(steps, known, measured[known]) / model.voltage_gain[0]
@@ -236,7 +278,7 @@ def _levelled(given: Conditions, model: Model, taps: Taps) -> Floats:
     source_v = np.full(measured.shape[1], given.feeder.nominal_v)
     for _ in range(2):
         voltage = given.read(model, taps, source_v).voltage_v
-        ratio = median(measured / voltage, 0)
+        ratio = common_mode(measured / voltage)
         source_v = source_v * np.nan_to_num(ratio, nan=1)
     return voltage * ratio
 
@@ -245,25 +287,14 @@ SPIKE = 0.2
 """A lone reading that lifts the whole feeder's load by this share is not taken for its peak."""
 
 
-@dataclass(frozen=True)
-class Peak:
-    """True values: the meters' gain errors are taken out."""
-
-    at: pd.Timestamp
-    source_v: float
-    """Line to line."""
-    power_va: Floats
-    """The watts and vars that leave each transformer, metered or not: (2, transformers)."""
-
-
 def find_peak(feeder: Feeder, fitted: Fitted, measurements: Measurements, earlier: Peak | None = None) -> Peak:
     """The time at which the transformers deliver the most watts, or the `earlier` peak if that was higher."""
-    given, model = Conditions(feeder, cleaned(feeder, measurements)), fitted.models[0]
+    given, model = Conditions(feeder, measurements), fitted.models[0]
     source_v, distance = bridged(voltages(given, model, fitted.taps)[0] / model.voltage_gain[0])
     source_v = np.where(np.isfinite(distance), source_v, feeder.nominal_v)
     load = given.read(model, fitted.taps, source_v).flow.power[:, feeder.lines :]
     total = load[0].sum(axis=0)
-    time = int(np.argmax(np.where(spikes(total, least=SPIKE), -np.inf, total)))
+    time = int(np.argmax(np.where(spikes(total, SPIKE * np.abs(total), 5), -np.inf, total)))
     if earlier and earlier.power_va[0].sum() > total[time]:
         return earlier
     return Peak(measurements.times[time], float(source_v[time]), load[..., time].copy())
@@ -271,7 +302,9 @@ def find_peak(feeder: Feeder, fitted: Fitted, measurements: Measurements, earlie
 
 @dataclass(frozen=True)
 class FeederModel:
-    feeder: Feeder
+    """A calibration: all that ``predict``, ``export`` and a later update need."""
+
+    books: Network
     metering: Metering
     holidays: Holidays
     method: str
@@ -285,31 +318,60 @@ class FeederModel:
     peak: Peak
     """What ``export`` loads the feeder with."""
 
+    @cached_property
+    def feeder(self) -> Feeder:
+        """The books as the arrays of the power flow."""
+        return feeder_of(self.books)
+
+    @property
+    def network(self) -> Network:
+        """The books with the estimates, the last taps, the meters and the peak's loads written in."""
+        fitted = self.fitted
+        return with_feeder(
+            self.books, self.feeder, fitted.estimates.value, fitted.taps.last, self.metering.meter, self.peak
+        )
+
     def on_same_clock(self, measurements: Measurements, name: str) -> Measurements:
         """New readings in the calibration's time zone, so that hours of the day and tap changes line up."""
         times, zone = measurements.times, self.end.tz
         if (times.tz is None) != (zone is None):
             has, had = ("no", "did") if times.tz is None else ("a", "did not")
-            raise InputError(f"{name}: its timestamps have {has} time zone, but those of the calibration {had}")
+            raise InputError(
+                f"{name}: its timestamps have {has} time zone, but those of the calibration {had}",
+                ErrorCode.WRONG_RESULT,
+            )
         return measurements if zone is None else replace(measurements, times=times.tz_convert(zone))
 
     def check_update(self, feeder: Feeder, later: Measurements, method: str, regimes: bool | None, name: str) -> None:
         """Refuse to carry this calibration on with anything but later readings of the same feeder and meters."""
         if method != self.method:
-            raise InputError(f"{name}: was made with method {self.method!r}, so method {method!r} cannot update it")
+            raise InputError(
+                f"{name}: was made with method {self.method!r}, so method {method!r} cannot update it",
+                ErrorCode.WRONG_RESULT,
+            )
         if regimes is not None and regimes != (self.fitted.regimes is not None):
-            raise InputError(f"{name}: was made {'without' if regimes else 'with'} regimes, and an update keeps that")
+            raise InputError(
+                f"{name}: was made {'without' if regimes else 'with'} regimes, and an update keeps that",
+                ErrorCode.WRONG_RESULT,
+            )
         old, new = _books(self.feeder), _books(feeder)
         shared = (element for element in old if element in new)
         if changed := sorted({*old} ^ {*new}) or [e for e in shared if not np.allclose(old[e], new[e], 1e-6, 0)]:
-            raise InputError(f"{name}: was made with a different network, at {examples(changed)}; calibrate afresh")
+            raise InputError(
+                f"{name}: was made with a different network, at {examples(changed)}; calibrate afresh",
+                ErrorCode.WRONG_RESULT,
+            )
         if moved := {*enumerate(self.metering.meter)} ^ {*enumerate(later.meter)}:
             meters = sorted({meter for _, meter in moved if meter})
-            raise InputError(f"{name}: was made with different meters, at {examples(meters)}; calibrate afresh")
+            raise InputError(
+                f"{name}: was made with different meters, at {examples(meters)}; calibrate afresh",
+                ErrorCode.WRONG_RESULT,
+            )
         if later.times[0] <= self.end:
             raise InputError(
                 f"{name}: already holds readings up to {self.end}, and the new ones start at {later.times[0]}; "
-                "give only later readings, so that none counts twice"
+                "give only later readings, so that none counts twice",
+                ErrorCode.WRONG_RESULT,
             )
 
 

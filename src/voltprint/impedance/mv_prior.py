@@ -163,7 +163,8 @@ class Posterior:
         self.factors = np.flatnonzero(kind != Kind.OTHER)
         self._kind = kind[self.factors]
         self._centre, self._tolerance = CENTRE.astype(float), TOLERANCE.copy()
-        self.mean, self.covariance = start.copy(), np.eye(len(kind))
+        self.mean = start.copy()
+        self.covariance: Floats = np.eye(len(kind))
         self._precision = np.ones(len(kind))
         self._precision[self.factors] = TOLERANCE[self._kind] ** -2
         self._shift = self._precision * start

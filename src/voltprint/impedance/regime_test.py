@@ -28,7 +28,7 @@ FEWEST_DAYS = 4
 FEWEST_READINGS = 30
 LEAST_CHANGE = 1e-3
 """No factor is known better than this, so that readings without noise do not make every difference count."""
-SUBSAMPLE = 400
+SUBSAMPLE = 300
 """The most times that are clustered. The others join the nearest cluster, so the cost is linear in the record."""
 
 

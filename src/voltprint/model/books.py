@@ -1,13 +1,13 @@
-"""From tables of lines and transformer nameplates to a feeder, refusing what is impossible."""
+"""The books of an MV feeder: the utility's tables of lines and of nameplates, checked and made into a network."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from voltprint.model.network import Feeder
-from voltprint.model.notes import InputError, examples
+from voltprint.model.network import PARAMETERS, Feeder, Network, elements
+from voltprint.model.notes import ErrorCode, InputError, examples
+from voltprint.model.views import feeder_of
 from voltprint.numerics.arrays import Bools, Floats
 
 RATINGS = ("kva", "hv_kv", "lv_kv", "uk_percent")
@@ -18,14 +18,87 @@ ROUNDING = 1.05
 """Catalogues round the no-load current, at times to just under what the no-load loss alone draws."""
 
 
-def refuse_elements(kind: str, names: pd.Series, faults: Mapping[str, Bools | pd.Series]) -> None:
-    """Raise for the first element that has one of the faults."""
-    for cause, wrong in faults.items():
-        if wrong.any():
-            raise InputError(f"{kind} {str(names.iloc[int(wrong.argmax())])!r} {cause}")
+def to_network(lines: pd.DataFrame, transformers: pd.DataFrame, source_bus: str | None = None) -> Network:
+    """The network that the books describe. Each transformer gets an LV bus, which is named after it.
+
+    Args:
+        lines: ``line``, ``from_bus``, ``to_bus``, ``r_ohm`` and ``x_ohm``, and optionally ``length_m``, in any order.
+        transformers: ``transformer``, ``hv_bus`` and the columns of ``NAMEPLATE``.
+        source_bus: The bus at which the feeder starts. It is needed only if lines are written in either direction.
+
+    Raises:
+        InputError: An element is impossible, or is on a bus that no line reaches.
+    """
+    transformers = transformers.sort_values("transformer", key=lambda names: names.astype(str))
+    check_books(lines, transformers)
+    source = _source_bus(lines, transformers, source_bus)
+    ends = lines[["from_bus", "to_bus"]].astype(str).to_numpy().ravel()
+    mv = pd.Index(pd.unique(np.array([source, *ends, *transformers.hv_bus.astype(str)], object)))
+    lv = [f"{name} LV" if name in mv else name for name in transformers.transformer.astype(str)]
+    plates = transformer_columns(transformers)
+    nominal_v = np.r_[np.full(len(mv), np.median(plates.hv_v)), plates.lv_v]
+    start, end = mv.get_indexer(ends).reshape(-1, 2).T
+    hv_bus, lv_bus = mv.get_indexer(transformers.hv_bus.astype(str)), len(mv) + np.arange(len(lv))
+    return Network(
+        buses=elements("buses", {"id": [*mv, *lv], "nominal_v": nominal_v}),
+        sources=elements("sources", {"id": ["source"], "bus": 0}),
+        lines=elements("lines", lines.assign(id=lines.line.astype(str), from_bus=start, to_bus=end)),
+        transformers=elements("transformers", plates.assign(hv_bus=hv_bus, lv_bus=lv_bus)),
+    )
 
 
-def check_nameplates(transformers: pd.DataFrame) -> None:
+def to_feeder(lines: pd.DataFrame, transformers: pd.DataFrame, source_bus: str | None = None) -> Feeder:
+    """The books as the arrays of the MV power flow. The arguments are those of ``to_network``."""
+    return feeder_of(to_network(lines, transformers, source_bus))
+
+
+def transformer_columns(nameplates: pd.DataFrame) -> pd.DataFrame:
+    """The columns of ``Network.transformers`` that follow from the nameplates."""
+    return pd.DataFrame(
+        {
+            "id": nameplates.transformer.astype(str),
+            **{column: nameplates[column].astype(float) for column in ("kva", *TAPS)},
+            **{f"{side}_v": 1e3 * nameplates[f"{side}_kv"].astype(float) for side in ("hv", "lv")},
+            **dict(zip(PARAMETERS, impedances(nameplates), strict=True)),
+        }
+    )
+
+
+def impedances(transformers: pd.DataFrame) -> Floats:
+    """Each transformer's equivalent circuit, from the short-circuit and no-load tests on its nameplate.
+
+    With the base impedance Z = U² / S, where U is the rated HV voltage and S the rated power::
+
+        R = Z · Pk / S        X = Z · √(uk² - (Pk / S)²)
+        G = P0 / (S · Z)      B = √(i0² - (P0 / S)²) / Z
+
+    Args:
+        transformers: S as ``kva``, U as ``hv_kv``, the short-circuit voltage uk as ``uk_percent``, the losses Pk and P0
+            as ``load_loss_kw`` and ``no_load_loss_kw``, and the no-load current i0 as ``i0_percent``.
+
+    Returns:
+        R and X in ohms, and G and B in siemens, for one phase and seen from the HV side: (4, transformers).
+    """
+    kva, hv_kv, _, uk, load_loss, no_load_loss, i0 = transformers[[*RATINGS, *LOSSES]].to_numpy(float).T
+    base_ohm = 1e3 * hv_kv**2 / kva
+    r, g = load_loss / kva, no_load_loss / kva
+    x, b = np.sqrt(np.maximum([(uk / 100) ** 2 - r**2, (i0 / 100) ** 2 - g**2], 0))
+    return np.array([r * base_ohm, x * base_ohm, g / base_ohm, b / base_ohm])
+
+
+def check_books(lines: pd.DataFrame, transformers: pd.DataFrame) -> None:
+    """Refuse a feeder with no transformer, a name that is used twice, or an impossible impedance or nameplate."""
+    if transformers.empty:
+        raise InputError("the network has no transformers", ErrorCode.BAD_NETWORK)
+    names = pd.concat([lines.line, transformers.transformer], ignore_index=True).astype(str)
+    refuse_elements("the name", names, {"is used for more than one line or transformer": names.duplicated()})
+    ohms = lines[["r_ohm", "x_ohm"]].to_numpy(float).T
+    sound = (np.isfinite(ohms) & (ohms >= 0)).all(axis=0)
+    refuse_elements("line", lines.line, {"needs r_ohm and x_ohm of zero or more": ~sound})
+    _check_nameplates(transformers)
+
+
+def _check_nameplates(transformers: pd.DataFrame) -> None:
     """Refuse a nameplate that no transformer could have."""
     plate = transformers[list(NAMEPLATE)].astype(float)
     faults = {
@@ -49,86 +122,25 @@ def check_nameplates(transformers: pd.DataFrame) -> None:
     refuse_elements("transformer", transformers.transformer, faults)
 
 
-def impedances(transformers: pd.DataFrame) -> Floats:
-    """R, X, G and B by transformer, in ohms and siemens for one phase, seen from the HV side."""
-    kva, hv_kv, _, uk, load_loss, no_load_loss, i0 = transformers[[*RATINGS, *LOSSES]].to_numpy(float).T
-    base_ohm = 1e3 * hv_kv**2 / kva
-    r, g = load_loss / kva, no_load_loss / kva
-    x, b = np.sqrt(np.maximum([(uk / 100) ** 2 - r**2, (i0 / 100) ** 2 - g**2], 0))
-    return np.array([r * base_ohm, x * base_ohm, g / base_ohm, b / base_ohm])
+def refuse_elements(kind: str, names: pd.Series, faults: Mapping[str, Bools | pd.Series]) -> None:
+    """Raise for the first element that has one of the faults."""
+    for cause, wrong in faults.items():
+        if wrong.any():
+            raise InputError(f"{kind} {str(names.iloc[int(wrong.argmax())])!r} {cause}", ErrorCode.BAD_NETWORK)
 
 
-def to_feeder(lines: pd.DataFrame, transformers: pd.DataFrame, source_bus: str | None = None) -> Feeder:
-    """The feeder that the tables describe. Lines may be in any order and, given the source's bus, either direction."""
-    transformers = transformers.sort_values("transformer", key=lambda names: names.astype(str))
-    if transformers.empty:
-        raise InputError("the network has no transformers")
-    names = pd.concat([lines.line, transformers.transformer], ignore_index=True).astype(str)
-    refuse_elements("the name", names, {"is used for more than one line or transformer": names.duplicated()})
-    ohms = lines[["r_ohm", "x_ohm"]].to_numpy(float).T
-    sound = (np.isfinite(ohms) & (ohms >= 0)).all(axis=0)
-    refuse_elements("line", lines.line, {"needs r_ohm and x_ohm of zero or more": ~sound})
-    check_nameplates(transformers)
-
-    order, parent, feeding = _walk(lines, find_source(lines, transformers, source_bus))
-    buses = transformers.hv_bus.astype(str)
-    for name, bus in zip(transformers.transformer, buses, strict=True):
-        if bus not in feeding:
-            raise InputError(f"transformer {str(name)!r} is on bus {bus!r}, which no line reaches")
-    kva, hv_kv, lv_kv, tap, step = (
-        transformers[["kva", "hv_kv", "lv_kv", "tap_percent", "tap_step_percent"]].to_numpy(float).T
-    )
-    return Feeder(
-        name=names.to_numpy(object)[[*order, *range(len(lines), len(names))]],
-        parent=np.array([*parent, *(feeding[bus] for bus in buses)]),
-        booked=np.hstack([np.vstack([ohms, np.zeros_like(ohms)])[:, order], impedances(transformers)]),
-        kva=kva,
-        hv_v=1e3 * hv_kv,
-        lv_v=1e3 * lv_kv,
-        tap_percent=tap,
-        tap_step_percent=step,
-    )
-
-
-def find_source(lines: pd.DataFrame, transformers: pd.DataFrame, named: str | None = None) -> str:
+def _source_bus(lines: pd.DataFrame, transformers: pd.DataFrame, named: str | None) -> str:
     """The bus at which the feeder starts: the one named, or else the only one that is never a ``to_bus``."""
     starts = set((transformers.hv_bus if lines.empty else lines.from_bus).astype(str))
     ends = set(lines.to_bus.astype(str))
     if named is not None:
         if str(named) not in starts | ends:
-            raise InputError(f"the source bus {str(named)!r} is on no line")
+            raise InputError(f"the source bus {str(named)!r} is on no line", ErrorCode.NO_MATCH)
         return str(named)
-    if not (roots := sorted(starts - ends)):
-        _walk(lines, min(starts))  # Every bus is fed, so there is a loop, which this names.
-    if len(roots) != 1:
+    if len(roots := sorted(starts - ends)) > 1:
         raise InputError(
             f"no line leads to buses {examples(roots)}, so the source is ambiguous: a line is missing, which leaves "
-            "an island, or is written backwards; mend it, or name the source with --source-bus"
+            "an island, or is written backwards; correct the table, or name the source with --source-bus",
+            ErrorCode.AMBIGUOUS,
         )
-    return roots[0]
-
-
-def _walk(lines: pd.DataFrame, source: str) -> tuple[list[int], list[int], dict[str, int]]:
-    """The lines' rows outwards from the source, each one's parent in that order, and the line that feeds each bus."""
-    names, touching = lines.line.astype(str).tolist(), defaultdict(list)
-    ends = list(zip(lines.from_bus.astype(str), lines.to_bus.astype(str), strict=True))
-    for row in sorted(range(len(names)), key=names.__getitem__):
-        start, end = ends[row]
-        touching[start].append((row, end))
-        touching[end].append((row, start))
-    order: list[int] = []
-    parent: list[int] = []
-    feeding, reached = {source: -1}, [source]
-    for bus in reached:
-        for row, far in touching[bus]:
-            if feeding[bus] >= 0 and row == order[feeding[bus]]:
-                continue
-            if far in feeding:
-                raise InputError(f"line {names[row]!r} closes a loop at bus {far!r}; leave out lines that run open")
-            feeding[far] = len(order)
-            order.append(row)
-            parent.append(feeding[bus])
-            reached.append(far)
-    if island := sorted(set(names) - {names[row] for row in order}):
-        raise InputError(f"line {examples(island)} is on an island, with no path to the source bus {source!r}")
-    return order, parent, feeding
+    return roots[0] if roots else min(starts)  # With no root there is a loop, which the walk from any bus will name.

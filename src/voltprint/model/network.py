@@ -1,24 +1,181 @@
-"""The network: MV feeders, and the cables below each transformer."""
+"""The network: its buses, branches, switches, shunts and meters, at MV and LV.
 
-from dataclasses import dataclass, replace
+``Network`` is what is read, reconstructed, calibrated, stored and exported. The power flows and fits work on arrays
+instead: ``Feeder`` at MV and ``Circuit`` at LV. ``model.views`` makes those from a network and writes them back.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from voltprint.model.supply import THREE_PHASE
 from voltprint.numerics.arrays import Bools, Floats, Ints, Texts
 
-# The cables below one transformer, and the readings that they are fitted to.
-#
-# A channel is across two conductors. Its connection is a row of ``ACROSS``, in the order of ``supply.CONNECTIONS``.
+NO_ROW = -1
+"""In a column that refers to another table: no element."""
+
+COLUMNS: dict[str, dict[str, str | float | int | bool]] = {
+    "buses": {"id": "", "nominal_v": np.nan, "split_phase": False, "in_service": True, "x": np.nan, "y": np.nan},
+    "sources": {
+        **{"id": "", "bus": NO_ROW, "time": ""},
+        **{"a_v": np.nan, "b_v": np.nan, "c_v": np.nan, "rotation": 1, "b_deg": 120.0, "c_deg": -120.0},
+    },
+    "lines": {
+        **{"id": "", "from_bus": NO_ROW, "to_bus": NO_ROW, "in_service": True},
+        **{"r_ohm": np.nan, "x_ohm": np.nan, "r0_ohm": np.nan, "x0_ohm": np.nan},
+        **{"length_m": np.nan, "rating_a": np.nan},
+    },
+    "transformers": {
+        **{"id": "", "hv_bus": NO_ROW, "lv_bus": NO_ROW, "in_service": True, "phases": THREE_PHASE},
+        **{"kva": np.nan, "hv_v": np.nan, "lv_v": np.nan, "tap_percent": 0.0, "tap_step_percent": 0.0},
+        **{"r_ohm": 0.0, "x_ohm": 0.0, "g_siemens": 0.0, "b_siemens": 0.0},
+    },
+    "switches": {"id": "", "bus": NO_ROW, "other_bus": NO_ROW, "line": NO_ROW, "transformer": NO_ROW, "closed": True},
+    "shunts": {"id": "", "bus": NO_ROW, "in_service": True, "g_siemens": 0.0, "b_siemens": 0.0},
+    "meters": {"id": "", "role": "customer", "bus": NO_ROW, "transformer": NO_ROW},
+    "loads": {"id": "", "channel": "", "bus": NO_ROW, "phases": THREE_PHASE, "p_w": np.nan, "q_var": np.nan},
+}
+"""Each table's columns, with the value that a cell has unless one is given. A table refers only to those above it.
+
+These names are also those of the stored model, so changing one needs a new version of that format.
+"""
+REFERS_TO = {
+    **dict.fromkeys(("bus", "other_bus", "from_bus", "to_bus", "hv_bus", "lv_bus"), "buses"),
+    **{"line": "lines", "transformer": "transformers"},
+}
+"""The columns that hold the number of a row in another table."""
+
+
+def elements(table: str, given: Mapping[str, ArrayLike] | pd.DataFrame | None = None) -> pd.DataFrame:
+    """One of a network's tables, from some of its columns. A single value stands for every row."""
+    given = {"id": []} if given is None else given
+    count = len(np.asarray(given["id"], object))
+    columns = {}
+    for name, default in COLUMNS[table].items():
+        kind = object if isinstance(default, str) else type(default)
+        columns[name] = np.broadcast_to(np.asarray(given.get(name, default), kind), count)
+    return pd.DataFrame(columns)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A distribution network as tables, with a row for each element and the columns of ``COLUMNS``.
+
+    An element's ``id`` is the user's name for it. Elements refer to each other by row number, so ids need not be
+    unique. Quantities are in SI units unless a column's name gives another, and NaN means unknown.
+    """
+
+    buses: pd.DataFrame = field(default_factory=lambda: elements("buses"))
+    """``nominal_v`` is √3 times the rated voltage to neutral, also on the two legs of a split-phase bus."""
+    sources: pd.DataFrame = field(default_factory=lambda: elements("sources"))
+    """Ideal voltage sources, with each phase's voltage to neutral at ``time``, which is ISO text.
+
+    ``rotation`` is 1 if phase B lags A and -1 if it leads. ``b_deg`` and ``c_deg`` are counted from A in that order.
+    """
+    lines: pd.DataFrame = field(default_factory=lambda: elements("lines"))
+    """Positive- and zero-sequence impedance over the whole length, with the neutral folded in."""
+    transformers: pd.DataFrame = field(default_factory=lambda: elements("transformers"))
+    """R, X, G and B are for one phase, seen from the HV side, and a magnetising B is positive.
+
+    ``phases`` is ABC, or the phase or pair that feeds a centre-tapped single-phase transformer.
+    """
+    switches: pd.DataFrame = field(default_factory=lambda: elements("switches"))
+    """Each joins its ``bus`` to another bus, to a line or to a transformer."""
+    shunts: pd.DataFrame = field(default_factory=lambda: elements("shunts"))
+    """Admittance for one phase. As for transformers, B is positive for a reactor and negative for a capacitor."""
+    meters: pd.DataFrame = field(default_factory=lambda: elements("meters"))
+    """Each is at a bus. A head or primary meter also has the transformer whose power it counts."""
+    loads: pd.DataFrame = field(default_factory=lambda: elements("loads"))
+    """Constant power at the ``time`` of the source, on a phase, between two, or shared evenly by ABC."""
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, by name."""
+        return {name: getattr(self, name) for name in COLUMNS}
+
+    @staticmethod
+    def joined(parts: Iterable["Network"]) -> "Network":
+        """One network that holds all the parts, each as an island."""
+        pieces = {name: [elements(name)] for name in COLUMNS}
+        before = dict.fromkeys(COLUMNS, 0)
+        for part in parts:
+            moved = {name: before[name] + np.arange(len(table)) for name, table in part.tables.items()}
+            for name, table in part.tables.items():
+                pieces[name].append(_renumbered(table, moved))
+                before[name] += len(table)
+        return Network(**{name: pd.concat(own, ignore_index=True) for name, own in pieces.items()})
+
+    def only(self, **kept: Bools) -> "Network":
+        """The network with just the `kept` rows of the tables named, less every element that refers to another row."""
+        tables: dict[str, pd.DataFrame] = {}
+        moved: dict[str, Ints] = {}
+        for name, table in self.tables.items():
+            keep, renumbered = np.asarray(kept.get(name, np.ones(len(table))), bool), _renumbered(table, moved)
+            for column in REFERS_TO.keys() & set(table.columns):
+                keep = keep & ((table[column] == NO_ROW) | (renumbered[column] != NO_ROW)).to_numpy()
+            tables[name] = renumbered[keep].reset_index(drop=True)
+            moved[name] = np.where(keep, np.cumsum(keep) - 1, NO_ROW)
+        return Network(**tables)
+
+    def switched_in(self, table: str) -> Bools:
+        """Which ``lines`` or ``transformers`` are in service, on buses in service, with no open switch."""
+        branches, opened = self.tables[table], self.switches[~self.switches.closed]
+        ends = branches[["from_bus", "to_bus"] if table == "lines" else ["hv_bus", "lv_bus"]].to_numpy()
+        cut = branches.index.isin(opened.line if table == "lines" else opened.transformer)
+        return branches.in_service.to_numpy() & self.buses.in_service.to_numpy()[ends].all(axis=1) & ~cut
+
+    @cached_property
+    def couplers(self) -> Bools:
+        """Which switches are closed between two buses that are in service."""
+        live, switches = np.r_[self.buses.in_service, False], self.switches
+        return switches.closed.to_numpy() & live[switches.bus] & live[switches.other_bus]
+
+    @cached_property
+    def node(self) -> Ints:
+        """Each bus's electrical node: the first of the buses that closed switches join it to."""
+        closed = self.switches[self.couplers]
+        return _first_joined(len(self.buses), zip(closed.bus, closed.other_bus, strict=True))
+
+    def located(self, locations: pd.DataFrame | None) -> "Network":
+        """With coordinates on the meters' buses. The columns of `locations` are the meter's id, x and y."""
+        if locations is None:
+            return self
+        found = self.meters[["id", "bus"]].merge(locations.set_axis(["id", "x", "y"], axis=1))
+        buses = self.buses.copy()
+        buses.loc[found.bus, ["x", "y"]] = found[["x", "y"]].to_numpy(float)
+        return replace(self, buses=buses)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(table):,} in .{name}" for name, table in self.tables.items() if len(table))
+        return f"<Network: {counts or 'empty'}>"
+
+
+def _renumbered(table: pd.DataFrame, moved: Mapping[str, Ints]) -> pd.DataFrame:
+    """The table with its references changed, given each row's new number in the tables that it refers to."""
+    columns = [column for column in table.columns if column in REFERS_TO]
+    return table.assign(**{column: np.r_[moved[REFERS_TO[column]], NO_ROW][table[column]] for column in columns})
+
+
+def _first_joined(count: int, pairs: Iterable[Sequence[int]]) -> Ints:
+    first = np.arange(count)
+    for pair in pairs:
+        low, high = sorted(first[list(pair)])
+        first[first == high] = low
+    return first
+
 
 Phasors: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 
 ACROSS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 1, -1], [-1, 0, 1], [1, -1, 0]], np.float32)
-"""The incidence of A, B, C, BC, CA and AB on the three phases. The neutral carries what a row's sum leaves over."""
+"""The incidence of the connections A, B, C, BC, CA and AB on the three phases, in the order of ``CONNECTIONS``.
+
+A connection is the two conductors that a channel is across. Where a row does not sum to zero, one is the neutral.
+"""
 PAIRED = ACROSS.sum(axis=1) == 0
 """Which connections are between two phases."""
 LEGS, BETWEEN_LEGS = (0, 1), 5
@@ -26,75 +183,26 @@ LEGS, BETWEEN_LEGS = (0, 1), 5
 
 
 def phasors(rotation: int, split_phase: bool = False) -> Phasors:
-    """Each connection's voltage on a balanced supply of one volt to neutral."""
+    """Each connection's voltage on a balanced supply of one volt to neutral.
+
+    Phase k is at exp(-2πi · k · rotation / 3), and the legs of a split-phase supply are at 1 and -1.
+
+    Args:
+        rotation: 1 if phase B lags A, and -1 if it leads.
+        split_phase: Whether the supply is a centre-tapped winding.
+    """
     phases = np.array([1, -1, 1j]) if split_phase else np.exp(-2j * np.pi / 3 * rotation * np.arange(3))
     return (ACROSS @ phases).astype(np.complex64)
 
 
-@dataclass(frozen=True)
-class Area:
-    """The customer channels of one transformer, or of some tied ones. Series are (channels, times), NaN in gaps."""
-
-    transformer: str
-    meter: Texts
-    channel: Texts
-    phase: Ints
-    """The connection across which each channel reads its voltage."""
-    drawn: Ints
-    """The connection through which it draws its power. A three-phase meter may read pairs and count by terminal."""
-    voltage_v: Floats
-    power_va: Floats
-    """Watts and vars: (2, channels, times). All NaN where the meters report none."""
-    head_v: Floats
-    """(connections, times), all NaN where no head meter reads it."""
-    head_va: Floats
-    """(2, 3, times) for each phase, or (2, 1, times) for a total."""
-    split_phase: bool = False
-
-    @cached_property
-    def heard(self) -> Bools:
-        """Which channels have a voltage."""
-        return np.count_nonzero(~np.isnan(self.voltage_v), axis=1) > 0
-
-    @cached_property
-    def single_phase(self) -> bool:
-        """Whether nothing shows that the transformer has more than one phase."""
-        read, counted = (np.flatnonzero(~np.isnan(series).all(axis=1)) for series in (self.head_v, self.head_va[0]))
-        return self.split_phase or (len({*self.phase, *read}) == 1 and len(counted) <= 1)
-
-    @cached_property
-    def home(self) -> Ints:
-        """Each channel's meter, numbered from 0."""
-        return np.unique(self.meter, return_inverse=True)[1]
-
-
-@dataclass(frozen=True)
-class Circuit:
-    """A tree of segments, each numbered after the one that feeds it. Every meter ends a segment of its own."""
-
-    parent: Ints
-    """The segment that feeds each, or -1 at the reference point."""
-    loop_ohm: Floats
-    """R and X of phase plus neutral, or of two phases where there is no neutral: (2, segments)."""
-    neutral_share: Floats
-    """The part of the loop's R, and of its X, that the phases share."""
-    rotation: int
-    """1 if phase B lags A, and -1 if it leads."""
-    end: Ints
-    """The segment at whose end each channel of the ``Area`` is."""
-    split_phase: bool = False
-
-    @property
-    def phasors(self) -> Phasors:
-        return phasors(self.rotation, self.split_phase)
-
-    @cached_property
-    def path(self) -> Floats:
-        return paths(self.parent)
-
-
 def paths(parent: Ints) -> Floats:
-    """``[i, j]`` is one where branch j lies between the root and the far end of branch i, else zero."""
+    """The path matrix P of a tree: ``[i, j]`` is one if branch j is on the way to the far end of branch i, else zero.
+
+    For currents I drawn at the far ends, the branches carry Pᵀ I, and the voltage drops are P diag(Z) Pᵀ I.
+
+    Args:
+        parent: The branch that feeds each branch, which must come before it, or -1 at the root.
+    """
     path = np.eye(len(parent))
     for branch, above in enumerate(parent):
         if above >= 0:
@@ -108,7 +216,10 @@ PARAMETERS = ("r_ohm", "x_ohm", "g_siemens", "b_siemens")
 
 @dataclass(frozen=True)
 class Feeder:
-    """A tree of branches: first the lines, each after the one that feeds it, then the transformers."""
+    """A radial MV feeder, as the arrays that the MV power flow works on.
+
+    Its branches are first the lines, each after the one that feeds it, and then the transformers in order of name.
+    """
 
     name: Texts
     parent: Ints
@@ -130,7 +241,7 @@ class Feeder:
 
     @cached_property
     def path(self) -> Floats:
-        """``path[i, j]`` is one where branch j lies between the source and the far end of branch i, else zero."""
+        """The path matrix of the branches: see ``paths``."""
         return paths(self.parent)
 
     @property
@@ -167,8 +278,9 @@ class Feeder:
 
 @dataclass(frozen=True)
 class Measurements:
-    """A row for the source, then one for each transformer's head, then each one's primary; NaN for no reading.
+    """The readings of a feeder's meters, with NaN where there is none.
 
+    Row 0 is the source meter. Then come each transformer's head meter, and then each one's primary meter.
     Voltage is line to line, and power is the three-phase total that flows towards the customers.
     """
 
@@ -187,34 +299,68 @@ class Measurements:
         )
 
 
-def node_names(circuit: Circuit, meter: Texts) -> list[str]:
-    """The far end of each segment, as in "meter 0042" or "junction 3". `meter` has one entry for each channel."""
-    at, junctions = dict(zip(circuit.end.tolist(), meter, strict=True)), count(1)
-    return [f"meter {at[k]}" if k in at else f"junction {next(junctions)}" for k in range(len(circuit.parent))]
-
-
 @dataclass(frozen=True)
-class LvNetwork:
-    """The cables below one transformer, with its customers' load at the time of its peak."""
+class Area:
+    """The readings below one transformer, or below several that are tied. Series are (channels, times), NaN in gaps."""
 
     transformer: str
-    circuit: Circuit
     meter: Texts
-    """This and the next two have one entry for each channel."""
     channel: Texts
     phase: Ints
-    """The connection through which it draws its power."""
-    peak_at: pd.Timestamp
-    source_v: Floats
-    """Each phase's voltage to neutral at the reference point, then."""
+    """The connection across which each channel reads its voltage."""
+    drawn: Ints
+    """The connection through which it draws its power. A three-phase meter may read pairs and count by terminal."""
+    voltage_v: Floats
     power_va: Floats
-    """Each channel's watts and vars, then: (2, channels)."""
-    source_deg: Floats | None = None
-    """How far each phase is from A, in the order of rotation. None for 0, 120 and -120."""
-    primary: int = 0
-    """The MV connection that feeds a split-phase network."""
+    """Watts and vars: (2, channels, times). All NaN where the meters report none."""
+    head_v: Floats
+    """(connections, times), all NaN where no head meter reads it."""
+    head_va: Floats
+    """(2, 3, times) for each phase, or (2, 1, times) for a total."""
+    split_phase: bool = False
+
+    @cached_property
+    def heard(self) -> Bools:
+        """Which channels have a voltage."""
+        return np.count_nonzero(~np.isnan(self.voltage_v), axis=1) > 0
+
+    @cached_property
+    def single_phase(self) -> bool:
+        """Whether nothing shows that the transformer has more than one phase."""
+        read, counted = (np.flatnonzero(~np.isnan(series).all(axis=1)) for series in (self.head_v, self.head_va[0]))
+        return self.split_phase or (len({*self.phase, *read}) == 1 and len(counted) <= 1)
+
+    @cached_property
+    def home(self) -> Ints:
+        """Each channel's meter, numbered from 0."""
+        return np.unique(self.meter, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
-class LvModel:
-    networks: tuple[LvNetwork, ...]
+class Circuit:
+    """The cables below one transformer, as the arrays that the LV power flow works on.
+
+    They form a tree of segments, each numbered after the one that feeds it. Every meter ends a segment of its own.
+    """
+
+    parent: Ints
+    """The segment that feeds each, or -1 at the reference point."""
+    loop_ohm: Floats
+    """R and X of phase plus neutral, or of two phases where there is no neutral: (2, segments)."""
+    neutral_share: Floats
+    """The part of the loop's R, and of its X, that the phases share."""
+    rotation: int
+    """1 if phase B lags A, and -1 if it leads."""
+    end: Ints
+    """The segment at whose end each channel of the ``Area`` is."""
+    split_phase: bool = False
+
+    @property
+    def phasors(self) -> Phasors:
+        """Each connection's voltage on a balanced supply of one volt to neutral."""
+        return phasors(self.rotation, self.split_phase)
+
+    @cached_property
+    def path(self) -> Floats:
+        """The path matrix of the segments: see ``paths``."""
+        return paths(self.parent)

@@ -72,7 +72,7 @@ class InputError(ValueError):
 
     code: ErrorCode
 
-    def __init__(self, message: str, code: ErrorCode = ErrorCode.BAD_VALUE) -> None:
+    def __init__(self, message: str, code: ErrorCode) -> None:
         super().__init__(message)
         self.code = code
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.model.faults import RANK
-from voltprint.model.network import LvModel
+from voltprint.model.network import Network
 from voltprint.model.notes import Note, counted
 from voltprint.numerics.arrays import Floats
 
@@ -97,7 +97,8 @@ class Outcome:
     period: Period | None = None
     """None for a part that failed."""
     channel_names: dict[str, str] = field(default_factory=dict)
-    model: LvModel = field(default_factory=lambda: LvModel(()))
+    network: Network = field(default_factory=Network)
+    """The cables that were reconstructed."""
 
 
 def merged(parts: Sequence[Outcome]) -> Outcome:
@@ -122,7 +123,7 @@ def merged(parts: Sequence[Outcome]) -> Outcome:
         notes,
         {**periods[0], "start": min(starts), "end": max(ends)} if periods else None,
         next((part.channel_names for part in parts if part.channel_names), {}),
-        LvModel(tuple(network for part in parts for network in part.model.networks)),
+        Network.joined(part.network for part in parts),
     )
 
 

@@ -67,14 +67,3 @@ def _average_linkage(likeness: Floats, top: float) -> tuple[Floats, float]:
     pairs = squareform(likeness, checks=False)
     top = max(float(pairs.max()), top)
     return linkage(np.subtract(top, pairs, dtype=float), "average"), top
-
-
-def leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """A symmetric matrix's largest eigenvalues, falling, and their vectors; by subspace iteration if it is large."""
-    basis = np.eye(len(matrix), dtype=np.float32)
-    if len(matrix) > 3 * count:
-        basis = np.random.default_rng(0).standard_normal((len(matrix), count), np.float32)
-        for _ in range(3):
-            basis = np.linalg.qr(matrix @ basis)[0]
-    values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
-    return values[::-1], basis @ vectors[:, ::-1]

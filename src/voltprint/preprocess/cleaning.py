@@ -67,7 +67,7 @@ def clean_feeder(readings: Readings, feeder: Feeder, meters: Texts) -> tuple[Rea
     if not len(meter):
         return log.readings, []
     _drop_impossible_power(log, np.array([rating[own] for own in meter]))
-    mend_values(log, one_level=False, steady=meter == meters[0])
+    mend_values(log, on_feeder=True, steady=meter == meters[0])
     mend_clocks(log, FEEDER_MATCH)
     # The mean of the other two phases would not be the meter's voltage.
     lost = [fault.meter for fault in log.faults if fault.fatal and fault.channel]

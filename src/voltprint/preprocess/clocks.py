@@ -192,6 +192,3 @@ def _supply(relative: Floats) -> Floats:
     own = np.diff(relative - common_mode(relative))
     weight = ~np.isnan(relative) / (np.nan_to_num(median(np.abs(own), 1), nan=1)[:, None] + 3e-4) ** 4
     return np.nansum(weight * relative, axis=0) / (weight.sum(axis=0) + TINY)
-
-
-changes = clipped_steps

@@ -36,12 +36,13 @@ STUCK_HOURS = 4
 """The shortest run of one value that can mean a stuck meter."""
 
 
-def mend_values(log: RepairLog, *, one_level: bool = True, steady: Bools | None = None) -> None:
+def mend_values(log: RepairLog, *, on_feeder: bool = False, steady: Bools | None = None) -> None:
     """Leave out the readings of power cuts, spikes and stuck meters, and put wrong scales right.
 
     Args:
         log: The readings, which are changed in place, and the list of what was found.
-        one_level: Whether all channels should read alike, as on an LV network. Only then can a scale be seen as wrong.
+        on_feeder: Whether these are an MV feeder's meters. They are at different voltages, so none is rescaled, and
+            their tap changes are to be dated, so the readings next to a step are kept.
         steady: The channels whose voltage may truly hold still, and is never taken for stuck.
     """
     voltage = log.voltage
@@ -53,7 +54,7 @@ def mend_values(log: RepairLog, *, one_level: bool = True, steady: Bools | None 
     rounded = np.all((voltage == np.round(voltage)) | np.isnan(voltage), axis=1) & (level < 500)
     ratio = voltage / level[:, None]
     wild = _voltage_spikes(ratio)
-    cut, lone = partial_cuts(ratio, off, log.readings.p_kw)
+    cut, lone = partial_cuts(ratio, off, log.readings.p_kw, across_gaps=on_feeder)
     # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
     garbled = (wild & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
     wild[garbled] |= lone[garbled]
@@ -62,14 +63,14 @@ def mend_values(log: RepairLog, *, one_level: bool = True, steady: Bools | None 
     log.drop(off | cut, Kind.OUTAGE)
     log.drop(wild & ~cut, Kind.SPIKE)
     _drop_stuck(log, steady)
-    if one_level:
+    if not on_feeder:
         alive = ~np.isnan(voltage).all(axis=1)
         _rescale(log, np.where(alive, level, np.nan))
         for row in np.flatnonzero(rounded & alive):
             log.note(row, Kind.ROUNDED, "Used as it is; coarse readings need more days.")
 
 
-def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools, Bools]:
+def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None, *, across_gaps: bool = False) -> tuple[Bools, Bools]:
     """Find the readings that are low because the supply was off for part of their interval.
 
     A meter that reports the mean of an interval reads (1 - f) V if it was off for a share f of it. The depth of a dip
@@ -81,6 +82,8 @@ def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools,
         ratio: Each voltage over its channel's median. NaN where it is missing or `off`.
         off: The readings of zero volts.
         p_kw: Each channel's power in kW, if that is known.
+        across_gaps: Whether the level beyond a gap counts too. It may be hours old, but without it the one reading
+            between a tap change and a gap looks like a dip.
 
     Returns:
         The readings that include a cut, and those among them whose depth is the only sign of it.
@@ -103,8 +106,7 @@ def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None) -> tuple[Bools,
         levels.append(median(np.where(own, values[around], np.nan), 1))
         zeros.append(off[rows, np.clip(steps + sign, 0, length - 1)])
         gaps.append(zeros[-1] | own[:, 0] & (np.abs(cell[around[:, 0]] - cell[low]) > GAP * spacing))
-    # The level on the far side of a gap may be hours old.
-    before, after = (np.where(gaps[k] & ~gaps[1 - k], np.nan, levels[k]) for k in (0, 1))
+    before, after = levels if across_gaps else (np.where(gaps[k] & ~gaps[1 - k], np.nan, levels[k]) for k in (0, 1))
     depth = 1 - values[low] / np.fmin(before, after)
     deep = depth > SHALLOWEST
     rows, steps, depth = rows[deep], steps[deep], depth[deep]

@@ -11,6 +11,7 @@ from voltprint.model.outcome import Picture, packed, picture_table
 from voltprint.model.readings import Readings
 from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN
 from voltprint.numerics.arrays import Bools, Floats, Ints, median, on_one_thread, unit
+from voltprint.numerics.common_mode import principal_components
 from voltprint.topology.by_voltage import Traces
 from voltprint.topology.settings import SETTINGS
 
@@ -257,8 +258,7 @@ def learning(stages: Sequence["Stage"], placed: pd.DataFrame) -> Iterator[Pictur
 
 def _principal_components(embedding: Floats) -> Floats:
     """The first two, as rows; zero where the embedding has fewer."""
-    left, size, _ = np.linalg.svd(np.nan_to_num(embedding - embedding.mean(axis=0)), full_matrices=False)
-    return np.vstack([(left * size).T, np.zeros(len(embedding))])[:2]
+    return np.vstack([principal_components(np.nan_to_num(embedding), 2)[0].T, np.zeros(len(embedding))])[:2]
 
 
 def _curve(values: Floats) -> dict[str, list]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
-from voltprint.numerics.correlation import FEW_GAPS, leading
+from voltprint.numerics.common_mode import leading_eigenvectors
+from voltprint.numerics.correlation import FEW_GAPS
 from voltprint.numerics.grouped import firsts, members, numbered, sums, totals
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
@@ -120,7 +121,7 @@ class Background:
         for _ in range(settings.background_rounds):
             whole = gram[a, b]
             gram[a, b] = np.maximum(whole, 0) * apart
-            values, vectors = leading(gram, settings.background_rank)
+            values, vectors = leading_eigenvectors(gram, settings.background_rank)
             gram[a, b] = whole
             strong = values > edge
             if not strong.any():

@@ -14,6 +14,7 @@ from scipy.special import expit
 from voltprint.model.options import Progress
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, median, unit
+from voltprint.numerics.change_points import best_split, split_sums
 from voltprint.numerics.correlation import cut_tree, fisher
 from voltprint.numerics.grouped import best, firsts, numbered, sums
 from voltprint.topology.evidence.meters import shared_meters
@@ -264,8 +265,7 @@ def _falls(series: Floats, company: Floats, pool: Ints | None, settings: Setting
     within = [x @ spans for x in (series * company, series**2 * both, company**2, both)]
     product, mine, theirs, count = within = within if pool is None else [sums(pool, x) for x in within]
     each, chance = fisher(product / np.sqrt(mine * theirs + TINY)), 1 / np.where(count > 4, count - 2, np.nan)
-    total = np.cumsum(within, axis=2, dtype=float)
-    product, mine, theirs, count = np.stack([total[..., :-1], total[..., -1:] - total[..., :-1]], axis=2)
+    product, mine, theirs, count = split_sums(np.asarray(within))
     r = product / np.sqrt(np.maximum(mine * theirs, TINY))
     # Sun and habits make a correlation vary by more than sampling would. Successive spans show by how much.
     scatter = np.nan_to_num(median(np.diff(each) ** 2 / (chance[:, 1:] + chance[:, :-1]), 1)) / 0.455
@@ -303,7 +303,7 @@ def _cheapest(cost: Floats, seen: Bools) -> int:
     """The first step after the best moment to stop waiting, with some readings left on either side."""
     count = np.cumsum(seen)
     inside = (count >= SHORT[0]) & (count <= count[-1] - SHORT[0])
-    return int(np.where(inside, np.cumsum(cost), np.inf).argmin()) + 1 if inside.any() else 0
+    return best_split(cost, inside)
 
 
 def _squashed(series: Floats, seen: Bools) -> Floats:

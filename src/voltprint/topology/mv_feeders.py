@@ -12,7 +12,8 @@ import pandas as pd
 from voltprint.model.readings import Readings
 from voltprint.model.records import Records
 from voltprint.model.supply import PHASES, UNKNOWN, Spelling
-from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, mean_or_zero, median
+from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero
+from voltprint.numerics.common_mode import quietness
 from voltprint.numerics.grouped import firsts, numbered, sums
 from voltprint.topology.assignments import Names, answers
 from voltprint.topology.inference import Inference, infer
@@ -76,10 +77,7 @@ def _quietest(voltage: Floats, supply: Ints) -> Floats:
     """Each supply's voltage over its mean, as its quietest channels show it: they are nearest to the transformer."""
     relative = np.where(voltage > 0, voltage, np.nan)
     relative /= mean_or_zero(relative, 1)[:, None].astype(np.float32)
-    steps = np.diff(relative)
-    noise = mean_or_zero((steps - median(steps[:: len(steps) // 200 + 1], 0)) ** 2, 1)
-    noise = np.where(noise > 0, noise, np.inf)
-    return _mean(relative, supply, (noise.min() / noise) ** 2 + TINY)
+    return _mean(relative, supply, quietness(relative))
 
 
 def _mean(series: Floats, group: Ints, weight: Floats) -> Floats:

@@ -8,11 +8,10 @@ from scipy.ndimage import uniform_filter1d
 
 from voltprint.model.readings import Readings
 from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, median, tally
+from voltprint.numerics.common_mode import SAMPLE, whiten, winsorised_common_mode
 from voltprint.topology.settings import SETTINGS, Settings
 
 DITHER = 5e-5
-SAMPLE = 200
-"""About how many channels or readings a median is taken from."""
 MOST_OUTAGES = 64
 ALL = slice(None)
 
@@ -73,16 +72,11 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
     seen, times = seen[:, used], readings.times[1:][used]
     count = seen.sum(axis=0, dtype=np.float32)
 
-    def whiten(series: Floats) -> Floats:
+    def filtered(series: Floats) -> Floats:
         return whitened(series, seen, times, settings, used)
 
-    voltage = whiten(level)
-    # A median would follow whichever large group lies in the middle, and leave that group nothing of its own.
-    some = np.argsort(np.einsum("it,it->i", voltage, voltage), kind="stable")[:: len(seen) // SAMPLE + 1]
-    middle = np.nan_to_num(median(np.where(seen[some], voltage[some], np.nan), 0))
-    apart = (voltage - middle) * seen
-    reach = 3 * np.abs(apart).sum(axis=0) / count
-    common = middle + np.clip(apart, -reach, reach).sum(axis=0) / count
+    voltage = filtered(level)
+    common = winsorised_common_mode(voltage, seen)
     # A tap change or a new PV system shifts the level for good, which would link all that shifted with it.
     local = (voltage - common) * seen
     drift, share = (
@@ -94,7 +88,7 @@ def prepare(readings: Readings, settings: Settings = SETTINGS) -> Signals:
     local = (local - drift) ** 2
     spread = 1 / (local.sum(axis=1) + TINY) @ local / count
     weight = (1 / np.sqrt(spread / (spread.mean() + TINY) + 0.2)).astype(np.float32)
-    powers = [whiten(power) * weight for power in (readings.p_kw, readings.q_kvar) if power is not None]
+    powers = [filtered(power) * weight for power in (readings.p_kw, readings.q_kvar) if power is not None]
     power = np.stack(powers) if powers else np.zeros((0, *seen.shape), np.float32)
     at, outages = _outages(readings)
     steps = np.minimum(times.searchsorted(readings.times[at]), len(times) - 1)
@@ -105,7 +99,7 @@ def whitened(
     series: Floats, seen: Bools, times: pd.DatetimeIndex, settings: Settings, used: Ints | slice = ALL
 ) -> Floats:
     """s(t) - a s(t - 1) at the `used` steps, which end at `times`, less its daily shape; zero where not `seen`."""
-    change = (series[:, 1:] - np.float32(settings.memory) * series[:, :-1])[:, used]
+    change = whiten(series, settings.memory)[:, used]
     return _without_daily_shape(change, seen & ~np.isnan(change), _time_of_day(times))
 
 

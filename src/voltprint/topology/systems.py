@@ -11,7 +11,7 @@ from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
 from voltprint.model.supply import CONNECTIONS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.arrays import Bools, Floats, Ints, unit
-from voltprint.numerics.correlation import leading
+from voltprint.numerics.common_mode import leading_eigenvectors
 from voltprint.numerics.grouped import sums, totals
 from voltprint.topology.known import Known
 from voltprint.topology.settings import Settings
@@ -106,7 +106,7 @@ def _signature(voltage: Floats, belief: Floats) -> Floats:
     The sharpness s is the lowest that fits the records. A pair may move much like one phase, and then neither wins.
     """
     series = unit(voltage)
-    values, vectors = leading(series @ series.T, 4)
+    values, vectors = leading_eigenvectors(series @ series.T, 4)
     shared = max(np.sum(values[:4] > 1.5 * (1 + np.sqrt(len(series) / series.shape[1])) ** 2), 2)
     place = vectors[:, :shared] * np.sqrt(np.maximum(values[:shared], 0))
     strength = np.minimum(np.sum(place**2, axis=1) / np.median(np.sum(place**2, axis=1)), 1)[:, None]

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from voltprint.model.supply import PHASES, UNKNOWN, Supplies
 from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
-from voltprint.numerics.correlation import leading
+from voltprint.numerics.common_mode import leading_eigenvectors
 from voltprint.numerics.grouped import commonest, firsts, members, numbered, sums, totals
 from voltprint.topology.by_energy import Flows
 from voltprint.topology.by_voltage import Traces
@@ -107,7 +107,7 @@ def _by_unbalance(answer: Answer, known: Known, traces: Traces, settings: Settin
     busbar = traces.less_common(traces.busbar)
     # Single-phase transformers show the MV part best, zone by zone.
     poles = unit(busbar[np.unique(traces.cluster[~whole[found.transformer]])])
-    above = unit(leading(poles @ poles.T, MV_MOVEMENTS)[1][:, :MV_MOVEMENTS].T @ poles)
+    above = unit(leading_eigenvectors(poles @ poles.T, MV_MOVEMENTS)[1][:, :MV_MOVEMENTS].T @ poles)
 
     def local(series: Floats) -> Floats:
         return series - series @ above.T @ above

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from voltprint import InputError, export, predict
 from voltprint.impedance.lv_flow import CLOSURE, angles_deg, lv_power_flow
-from voltprint.io.network.stored import model_files
 from voltprint.io.results.folder import write_folder
-from voltprint.model.network import ACROSS, Circuit, LvModel, LvNetwork
+from voltprint.io.results.stored_model import model_files
+from voltprint.model.network import ACROSS, Circuit
+from voltprint.model.views import LoadedCircuit, network_of
 
-STREET = LvNetwork(
+STREET = LoadedCircuit(
     "T1",
     Circuit(
         parent=np.array([-1, 0, 0, 2, 2, -1]),
@@ -26,14 +27,14 @@ STREET = LvNetwork(
     meter=np.array(["m1", "m2", "m3", "m3", "m3", "m4"], object),
     channel=np.array(["", "", "L1", "L2", "L3", ""], object),
     phase=np.array([0, 1, 2, 0, 1, 2]),
-    peak_at=pd.Timestamp("2025-01-06 18:00", tz="Europe/Oslo"),
+    at=pd.Timestamp("2025-01-06 18:00", tz="Europe/Oslo"),
     source_v=np.full(3, 246.0),
     power_va=np.array([[4e3, 19e3, 1e3, 0, 2e3, -6e3], [1e3, 4e3, -300, 0, 0, 0]]),
 )
 
 
 def exported(tool, *networks):
-    return export(SimpleNamespace(model=LvModel(networks)), tool)
+    return export(SimpleNamespace(model=network_of(networks)), tool)
 
 
 def check(tool, solved, *networks):
@@ -152,7 +153,7 @@ def test_a_model_with_nothing_to_solve_is_refused():
 
 
 def test_a_stored_reconstruction_exports_the_same_and_cannot_predict(tmp_path):
-    write_folder(tmp_path, model_files(LvModel((STREET,))), {})
+    write_folder(tmp_path, model_files(network_of([STREET])), {})
     result = export(tmp_path, "opendss")
     assert result.text == exported("opendss", STREET).text
     assert result.run["loads_at"] == {"T1": "2025-01-06T18:00:00+01:00"}

@@ -34,7 +34,11 @@ def check(model, found):
         feeder, model.fitted.estimates.value[..., None], np.array([peak.source_v]), peak.power_va[..., None]
     )
     turns = np.concatenate([np.ones(feeder.lines), feeder.hv_v / feeder.lv_v * (1 + model.fitted.taps.last / 100)])
-    theirs = np.array([found.voltage_v["bus", name, ""] for name in feeder.name]) * 3**0.5
+    books = model.books
+    far = dict(
+        zip([*books.lines.id, *books.transformers.id], [*books.lines.to_bus, *books.transformers.lv_bus], strict=True)
+    )
+    theirs = np.array([found.voltage_v["bus", books.buses.id[far[name]], ""] for name in feeder.name]) * 3**0.5
     assert theirs == pytest.approx(np.tile(flow.voltage / turns[:, None], 3), rel=1e-5)
     assert found.source_va == pytest.approx(complex(*flow.source_power[:, 0]), rel=1e-4)
 
@@ -51,8 +55,8 @@ def test_last_taps_between_steps_and_zero_impedances(result, tool, solved):
     value = model.fitted.estimates.value.copy()
     value[:, 0], value[1, 1], value[2:, -1], value[3, -2], value[2, -3] = 0, 0, 0, 0, 0
     fitted = replace(model.fitted, taps=taps, estimates=replace(model.fitted.estimates, value=value))
-    feeder = replace(model.feeder, tap_step_percent=np.array([2.5, 2.5, 2.5, 0, 0]))
-    model = replace(model, fitted=fitted, feeder=feeder)
+    books = replace(model.books, transformers=model.books.transformers.assign(tap_step_percent=[2.5, 2.5, 2.5, 0, 0]))
+    model = replace(model, fitted=fitted, books=books)
     check(model, solved(export(SimpleNamespace(model=model), tool)))
 
 
@@ -83,3 +87,24 @@ def test_a_result_stored_in_format_1_still_solves(tool, solved, folder):
     exported = export(STORED / folder, tool)
     assert exported.counts["load"] > 0
     assert solved(exported).source_va.real > 0
+
+
+def test_an_export_keeps_the_users_buses_and_lengths(mv, result):
+    exported = export(result, "opendss")
+    assert {*mv.lines.from_bus, *mv.lines.to_bus} <= set(exported.names.id[exported.names.kind == "bus"])
+    line = mv.lines.sort_values("length_m").iloc[-1]
+    [written] = [row for row in exported.text.splitlines() if row.startswith(f"New Line.{line.line.lower()} ")]
+    assert f"length={line.length_m / 1e3:.10g} units=km" in written
+
+
+def test_a_pandapower_network_keeps_its_names_places_ratings_and_couplers(mv, result, tool, solved):
+    pp = pytest.importorskip("pandapower")
+    net = pp.from_json_string(export(result, "pandapower").text)
+    spare = pp.create_bus(net, net.bus.vn_kv[net.trafo.hv_bus[0]], "Mill Lane", geodata=(3.5, 51.25))
+    pp.create_switch(net, net.trafo.hv_bus[0], spare, "b", name="coupler")
+    net.trafo.loc[0, "hv_bus"], net.line["max_i_ka"] = spare, 0.2
+    again = calibrate(mv.readings, mv.records, net)
+    check(again.model, solved(export(again, tool)))
+    back = pp.from_json_string(export(again, "pandapower").text)
+    assert "[3.5, 51.25]" in back.bus.set_index("name").geo["Mill Lane"]
+    assert (list(back.switch.name), set(back.line.max_i_ka)) == (["coupler"], {0.2})

@@ -11,38 +11,60 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from voltprint.io.network.pandapower import load_net, net_tables
+from voltprint.io.network import pandapower
 from voltprint.io.tables.archives import Part
 from voltprint.io.tables.cells import numbers, texts
 from voltprint.io.tables.sources import WORKBOOKS, Source, label, load, named, paths, suffix
 from voltprint.io.tables.table import Layout
 from voltprint.io.tables.timestamps import calendar_days
-from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, find_source, to_feeder
+from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, to_network
 from voltprint.model.holidays import Holidays, in_country
-from voltprint.model.network import Feeder
-from voltprint.model.notes import InputError, Note
+from voltprint.model.network import Feeder, Network
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode
 from voltprint.model.options import DateOrder
+from voltprint.model.views import feeder_of
 
 NetworkSource: TypeAlias = str | os.PathLike[str] | tuple[Source, Source] | Mapping[str, Any]
+HolidaySource: TypeAlias = Source | Iterable[date | str] | None
 
 LINES = Layout(("line", "from_bus", "to_bus", "r_ohm", "x_ohm"), ("length_m",), numeric=("r_ohm", "x_ohm"))
 TRANSFORMERS = Layout(("transformer", "hv_bus", *RATINGS, *LOSSES), TAPS, numeric=NAMEPLATE)
 USUAL_TAPS = {"tap_percent": 0.0, "tap_step_percent": 2.5}
+HOLIDAYS = Layout(required=("date",), optional=("name",))
+COUNTRY = re.compile(r"[A-Za-z]{2,3}(-\w{1,3})?")
 
 
 @dataclass(frozen=True)
-class Network:
+class Books:
+    """A network as the utility has it on record."""
+
     name: str
-    """What to call the network in a message."""
+    """What to call it in a message."""
+    network: Network
     feeder: Feeder
-    source_bus: str
+    """The part of the network that its source supplies."""
     files: list[Path]
 
+    @property
+    def source_bus(self) -> str:
+        """The id of the bus at which the feeder starts."""
+        return self.network.buses.id[self.network.sources.bus[0]]
 
-def read_network(source: NetworkSource, source_bus: str | None, notes: list[Note]) -> Network:
-    """The feeder that the source describes."""
+
+def read_network(source: NetworkSource, source_bus: str | None, notes: list[Note]) -> Books:
+    """Read a network from two tables or from pandapower.
+
+    Args:
+        source: A folder, archive or workbook with the tables of lines and transformers, those two as a pair of files or
+            frames, or a pandapower network or its JSON file.
+        source_bus: The bus at which the feeder starts, where the network leaves that open.
+        notes: Gains a note on whatever was assumed or not used.
+
+    Raises:
+        InputError: The network cannot be read, or is not a radial feeder.
+    """
     if isinstance(source, pd.DataFrame):
-        raise InputError("the network needs two tables; give (lines, transformers)")
+        raise InputError("the network needs two tables; give (lines, transformers)", ErrorCode.BAD_OPTION)
     if isinstance(source, tuple | list):
         name, files = f"{label(source[0], 'lines')} and {label(source[1], 'transformers')}", list(source)
     elif isinstance(source, Mapping):
@@ -53,13 +75,14 @@ def read_network(source: NetworkSource, source_bus: str | None, notes: list[Note
         lines = _elements(files[0], "lines", LINES, notes)
         transformers = _elements(files[1], "transformers", TRANSFORMERS, notes)
     try:
-        if not tabled:
-            net = source if isinstance(source, Mapping) else load_net(Path(name))
-            lines, transformers, source_bus = net_tables(net, source_bus, notes)
-        feeder = to_feeder(lines, transformers, source_bus)
+        if tabled:
+            network = to_network(lines, transformers, source_bus)
+        else:
+            net = source if isinstance(source, Mapping) else pandapower.load_net(Path(name))
+            network = pandapower.read(net, source_bus, notes)
+        return Books(name, network, feeder_of(network), paths(files))
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    return Network(name, feeder, find_source(lines, transformers, source_bus), paths(files))
+        raise InputError(f"{name}: {error}", error.code) from error
 
 
 def _files(path: Path) -> list[Source]:
@@ -74,7 +97,7 @@ def _files(path: Path) -> list[Source]:
 
 
 def _elements(source: Source, what: str, layout: Layout, notes: list[Note]) -> pd.DataFrame:
-    """The table's rows, less the empty ones, with every cell filled."""
+    """The table's rows, less the empty ones, with every cell that a fit needs filled."""
     table = load(source, what, layout, notes)
     given = [column for column in table.data.column_names if column in (*layout.required, *layout.numeric)]
     rows = pd.DataFrame(
@@ -90,18 +113,21 @@ def _elements(source: Source, what: str, layout: Layout, notes: list[Note]) -> p
     assumed = {
         column: value for column, value in USUAL_TAPS.items() if column in layout.optional and column not in given
     }
-    notes += [f"{table.name}: has no {column}, so took it as {value:g}." for column, value in assumed.items()]
+    for column, value in assumed.items():
+        notes.append(Note(f"{table.name}: has no {column}, so took it as {value:g}.", NoteCode.ASSUMED))
+    if "length_m" in layout.optional and "length_m" in table.data.column_names:
+        try:
+            rows["length_m"] = numbers(table, "length_m", "float64")
+        except InputError as error:  # No fit needs the lengths, so a bad one is no reason to refuse the network.
+            notes.append(Note(f"Did not use the lines' lengths: {error}.", NoteCode.NOT_USED))
     return rows[~blank.all(axis=1)].assign(**assumed)
 
 
-HolidaySource: TypeAlias = Source | Iterable[date | str] | None
-
-LAYOUT = Layout(required=("date",), optional=("name",))
-COUNTRY = re.compile(r"[A-Za-z]{2,3}(-\w{1,3})?")
-
-
 def read_holidays(source: HolidaySource, notes: list[Note], date_order: DateOrder | None = None) -> Holidays:
-    """A file's name wins over a country code that is spelled the same."""
+    """Holidays from a table with a ``date`` column, from the dates themselves, or from a country code such as ``DE``.
+
+    A file's name wins over a country code that is spelled the same.
+    """
     if source is None:
         return Holidays()
     if isinstance(source, str) and COUNTRY.fullmatch(source) and not Path(source).is_file():
@@ -109,6 +135,6 @@ def read_holidays(source: HolidaySource, notes: list[Note], date_order: DateOrde
         return Holidays(country=source.upper())
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         source = pd.DataFrame({"date": [str(day) for day in source]}, dtype=object)
-    table = load(source, "holidays", LAYOUT, notes)
+    table = load(source, "holidays", HOLIDAYS, notes)
     given = texts(table, "date").where(bool)
     return Holidays(tuple(np.unique(calendar_days(table, "date", given, date_order)).astype(str).tolist()))

@@ -1,25 +1,25 @@
-"""Write an OpenDSS script. No text of the user's reaches it but through ``_spell``."""
+"""Write a network as an OpenDSS script. No text of the user's reaches the script except through ``_spell``."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from math import sqrt
 
-from voltprint.io.network.elements import (
+import numpy as np
+
+from voltprint.io.network.exporting import (
     FREQUENCY_HZ,
-    PHASES,
-    Bus,
-    CentreTapped,
-    Element,
-    Grid,
-    Line,
-    Load,
-    Shunt,
-    Source,
-    Transformer,
+    Names,
+    Row,
     Written,
+    least_ohm,
+    lines_for_export,
+    name_table,
+    per_unit_impedance,
     unique_names,
 )
-from voltprint.model.network import ACROSS, PAIRED
+from voltprint.model.network import ACROSS, PAIRED, Network
+from voltprint.model.supply import CONNECTIONS, PHASES, THREE_PHASE
 
 LONGEST_NAME = 48
 CONSTANT_POWER = "model=1 vlowpu=0.4 vminpu=0.5 vmaxpu=1.5"
@@ -27,10 +27,14 @@ CONSTANT_POWER = "model=1 vlowpu=0.4 vminpu=0.5 vmaxpu=1.5"
 STIFF_WINDINGS = "kvas=[100 100 100] %rs=[0 0 0] xhl=2e-4 xht=2e-4 xlt=2e-4 %noloadloss=0 %imag=0 ppm_antifloat=0"
 
 
-def write(grid: Grid) -> Written:
-    grid = grid.with_source_for_each_phase()
-    names = unique_names(grid.elements, _spell)
-    return Written("Master.dss", "\n".join(_script(grid, names)) + "\n", names, [])
+def write(network: Network) -> Written:
+    """``Master.dss`` for a network from ``exportable``. Each source becomes three, so that its phases may differ."""
+    sources = network.sources.loc[network.sources.index.repeat(len(PHASES))].reset_index(drop=True)
+    network = replace(network, sources=sources.assign(channel=PHASES * len(network.sources)))
+    names = unique_names(network, _spell)
+    # A switch is a Line in OpenDSS. No spelled name has a hyphen, so these cannot clash with a line's.
+    names["switches"] = [f"switch-{name}" for name in names["switches"]]
+    return Written("Master.dss", "\n".join(_script(network, names)) + "\n", name_table(network, names), [])
 
 
 def _spell(text: str) -> str:
@@ -38,77 +42,94 @@ def _spell(text: str) -> str:
     return re.sub("[^a-z0-9_]", "_", text.lower())[:LONGEST_NAME] or "_"
 
 
-def _script(grid: Grid, names: dict[Element, str]) -> Iterator[str]:
+def _script(network: Network, names: Names) -> Iterator[str]:
+    buses = list(network.buses.assign(name=names["buses"]).itertuples())
     yield "! Written by Voltprint. names.csv gives the id behind each name."
     yield "Clear"
     yield f"Set DefaultBaseFrequency={FREQUENCY_HZ}"
-    yield f"New Circuit.voltprint bus1={names[grid.sources[0].bus]}"
+    yield f"New Circuit.voltprint bus1={buses[network.sources.bus[0]].name}"
     yield "! The circuit's own source is balanced, so one source for each phase takes its place."
     yield "Edit Vsource.source enabled=no"
-    yield from (_source(one, names) for one in grid.sources)
-    yield from (_line(one, names) for one in grid.lines)
-    yield from (_transformer(one, names) for one in grid.transformers)
-    yield from (_centre_tapped(one, names) for one in grid.centre_tapped)
-    yield from (_shunt(one, names) for one in grid.shunts)
-    yield from (_load(one, names) for one in grid.loads)
-    yield f"Set VoltageBases=[{' '.join(f'{v / 1e3:.10g}' for v in sorted({bus.nominal_v for bus in grid.buses}))}]"
+    for table, kind, describe in (
+        ("sources", "Vsource", _source),
+        ("lines", "Line", _line),
+        ("transformers", "Transformer", _transformer),
+        ("switches", "Line", _switch),
+        ("shunts", "Reactor", _shunt),
+        ("loads", "Load", _load),
+    ):
+        rows = lines_for_export(network) if table == "lines" else network.tables[table].itertuples()
+        yield from (f"New {kind}.{name} {describe(row, buses)}" for name, row in zip(names[table], rows, strict=True))
+    yield f"Set VoltageBases=[{' '.join(f'{v / 1e3:.10g}' for v in sorted({*network.buses.nominal_v}))}]"
     yield "CalcVoltageBases"
+    yield from (f"SetBusXY bus={bus.name} x={bus.x:.12g} y={bus.y:.12g}" for bus in buses if np.isfinite(bus.x + bus.y))
     yield "Set Tolerance=1e-7 MaxIterations=100"
     yield "Solve"
 
 
-def _source(source: Source, names: dict[Element, str]) -> str:
-    phase, base_v = PHASES.index(source.channel), source.bus.nominal_v / sqrt(3)
+def _source(source: Row, buses: list[Row]) -> str:
+    phase, bus = PHASES.index(source.channel), buses[source.bus]
+    volts, degrees = (source.a_v, source.b_v, source.c_v)[phase], (0, source.b_deg, source.c_deg)[phase]
+    base_v, ohm = bus.nominal_v / sqrt(3), least_ohm(bus.nominal_v)
     return (
-        f"New Vsource.{names[source]} phases=1 bus1={names[source.bus]}.{phase + 1} basekv={base_v / 1e3:.10g} "
-        f"pu={source.phase_v[phase] / base_v:.10g} angle={0 - source.phase_deg[phase] * source.rotation:.10g} "
-        f"r1=0 r0=0 x1={source.bus.least_ohm:.4g} x0={source.bus.least_ohm:.4g}"
+        f"phases=1 bus1={bus.name}.{phase + 1} basekv={base_v / 1e3:.10g} pu={volts / base_v:.10g} "
+        f"angle={0 - degrees * source.rotation:.10g} r1=0 r0=0 x1={ohm:.4g} x0={ohm:.4g}"
     )
 
 
-def _line(line: Line, names: dict[Element, str]) -> str:
+def _line(line: Row, buses: list[Row]) -> str:
+    start, end = buses[line.from_bus], buses[line.to_bus]
+    r1, x1, r0, x0 = (ohm / line.km for ohm in (line.r_ohm, line.x_ohm, line.r0_ohm, line.x0_ohm))
     return (
-        f"New Line.{names[line]} phases={line.end.phases} bus1={names[line.start]} bus2={names[line.end]} "
-        f"r1={line.z1_ohm.real:.10g} x1={line.z1_ohm.imag:.10g} r0={line.z0_ohm.real:.10g} x0={line.z0_ohm.imag:.10g} "
-        "c1=0 c0=0 length=1 units=none"
+        f"phases={2 if end.split_phase else 3} bus1={start.name} bus2={end.name} "
+        f"r1={r1:.10g} x1={x1:.10g} r0={r0:.10g} x0={x0:.10g} c1=0 c0=0 "
+        f"length={line.km:.10g} units={'km' if line.length_m > 0 else 'none'}"
+    ) + (f" normamps={line.rating_a:.10g} emergamps={line.rating_a:.10g}" if line.rating_a > 0 else "")
+
+
+def _switch(switch: Row, buses: list[Row]) -> str:
+    ohm = least_ohm(buses[switch.bus].nominal_v)
+    return (
+        f"phases=3 bus1={buses[switch.bus].name} bus2={buses[switch.other_bus].name} switch=yes "
+        f"r1=0 x1={ohm:.4g} r0=0 x0={ohm:.4g} c1=0 c0=0 length=1"
     )
 
 
-def _transformer(one: Transformer, names: dict[Element, str]) -> str:
-    step = one.tap_step_percent / 100
+def _transformer(one: Row, buses: list[Row]) -> str:
+    hv, lv = buses[one.hv_bus], buses[one.lv_bus]
+    if one.phases != THREE_PHASE:
+        (primary, hv_kv), (_, leg_kv) = _across(hv, one.phases), _across(lv, PHASES[0])
+        return (
+            f"phases=1 windings=3 buses=[{primary} {lv.name}.1.0 {lv.name}.0.2] "
+            f"kvs=[{hv_kv:.10g} {leg_kv:.10g} {leg_kv:.10g}] {STIFF_WINDINGS}"
+        )
+    z_pu = per_unit_impedance(one)
     return (
-        f"New Transformer.{names[one]} phases=3 windings=2 buses=[{names[one.hv]} {names[one.lv]}] "
-        f"conns=[delta wye] leadlag=lead kvs=[{one.hv_v / 1e3:.10g} {one.lv.nominal_v / 1e3:.10g}] "
-        f"kvas=[{one.kva:.10g} {one.kva:.10g}] taps=[{1 + one.tap_position * step:.10g} 1] "
-        f"%loadloss={100 * one.z_pu.real:.10g} xhl={100 * one.z_pu.imag:.10g} %noloadloss=0 %imag=0 ppm_antifloat=0"
+        f"phases=3 windings=2 buses=[{hv.name} {lv.name}] "
+        f"conns=[delta wye] leadlag=lead kvs=[{one.hv_v / 1e3:.10g} {one.lv_v / 1e3:.10g}] "
+        f"kvas=[{one.kva:.10g} {one.kva:.10g}] taps=[{1 + one.tap_percent / 100:.10g} 1] "
+        f"%loadloss={100 * z_pu.real:.10g} xhl={100 * z_pu.imag:.10g} %noloadloss=0 %imag=0 ppm_antifloat=0"
     )
 
 
-def _centre_tapped(one: CentreTapped, names: dict[Element, str]) -> str:
-    (hv, hv_kv), (_, leg_kv), lv = _across(one.hv, one.connection, names), _across(one.lv, 0, names), names[one.lv]
-    return (
-        f"New Transformer.{names[one]} phases=1 windings=3 buses=[{hv} {lv}.1.0 {lv}.0.2] "
-        f"kvs=[{hv_kv:.10g} {leg_kv:.10g} {leg_kv:.10g}] {STIFF_WINDINGS}"
-    )
+def _shunt(shunt: Row, buses: list[Row]) -> str:
+    ohm = 1 / complex(shunt.g_siemens, -shunt.b_siemens)
+    return f"phases=3 bus1={buses[shunt.bus].name} r={ohm.real:.10g} x={ohm.imag:.10g}"
 
 
-def _across(bus: Bus, connection: int, names: dict[Element, str]) -> tuple[str, float]:
-    """The bus with the nodes of a connection, and that connection's rated kV."""
-    nodes = "".join(f".{phase + 1}" for sign in (1, -1) for phase in range(3) if ACROSS[connection, phase] == sign)
-    between = 2 / sqrt(3) if bus.phases == 2 else 1
-    return names[bus] + nodes, bus.nominal_v / 1e3 * (between if PAIRED[connection] else 1 / sqrt(3))
-
-
-def _shunt(shunt: Shunt, names: dict[Element, str]) -> str:
-    ohm = 1 / shunt.siemens
-    return f"New Reactor.{names[shunt]} phases=3 bus1={names[shunt.bus]} r={ohm.real:.10g} x={ohm.imag:.10g}"
-
-
-def _load(load: Load, names: dict[Element, str]) -> str:
-    kva = load.power_va / 1e3
-    if load.phase is None:
-        place = f"phases=3 bus1={names[load.bus]} kv={load.bus.nominal_v / 1e3:.10g}"
+def _load(load: Row, buses: list[Row]) -> str:
+    bus = buses[load.bus]
+    if load.phases == THREE_PHASE:
+        place = f"phases=3 bus1={bus.name} kv={bus.nominal_v / 1e3:.10g}"
     else:
-        nodes, kv = _across(load.bus, load.phase, names)
+        nodes, kv = _across(bus, load.phases)
         place = f"phases=1 bus1={nodes} kv={kv:.10g}"
-    return f"New Load.{names[load]} {place} kw={kva.real:.10g} kvar={kva.imag:.10g} {CONSTANT_POWER}"
+    return f"{place} kw={load.p_w / 1e3:.10g} kvar={load.q_var / 1e3:.10g} {CONSTANT_POWER}"
+
+
+def _across(bus: Row, phases: str) -> tuple[str, float]:
+    """The bus with the nodes of a phase or pair, and the rated kV across them."""
+    connection = CONNECTIONS.index(phases)
+    nodes = "".join(f".{phase + 1}" for sign in (1, -1) for phase in range(3) if ACROSS[connection, phase] == sign)
+    between = 2 / sqrt(3) if bus.split_phase else 1
+    return bus.name + nodes, bus.nominal_v / 1e3 * (between if PAIRED[connection] else 1 / sqrt(3))

@@ -1,73 +1,106 @@
-"""Write power-grid-model's JSON input data, in which every element is known by a number."""
+"""Write a network as power-grid-model's JSON input data, in which every element is known by a number."""
 
 import json
-from typing import Any
+from itertools import count
+from typing import TypeAlias
 
-from voltprint.io.network.elements import STIFF_VA, Element, Grid, Line, Load, Transformer, Written
+from voltprint.io.network.exporting import (
+    KINDS,
+    STIFF_VA,
+    Row,
+    Written,
+    between_phases,
+    in_three_phases,
+    lines_for_export,
+    name_table,
+    per_unit_impedance,
+    power_by_phase,
+    source_pu,
+    tap_changer,
+)
+from voltprint.model.network import Network, Phasors
+from voltprint.model.notes import Note, NoteCode
+from voltprint.model.supply import THREE_PHASE
 
 DELTA, EARTHED_WYE, FROM_SIDE, CONSTANT_POWER = 2, 1, 0, 0
+"""Values of power-grid-model's enumerations."""
+
+Attributes: TypeAlias = dict[str, float | list[float]]
 
 
-def write(grid: Grid) -> Written:
-    grid, notes = grid.in_three_phases("power-grid-model")
-    if any(load.between_phases for load in grid.loads):
-        notes.append(
+def write(network: Network) -> Written:
+    """``network.json`` for a network from ``exportable``. Elements are numbered from 1, buses first."""
+    network, notes = in_three_phases(network, "power-grid-model")
+    if between_phases(network).any():
+        text = (
             "power-grid-model has no load between two phases, so each is written as the two loads to neutral "
             "that draw the same current. That is exact for these loads and voltages, and close for others."
         )
-    ids = {one: number for number, one in enumerate(grid.elements, 1)}
-
-    def on_bus(one: Any, **values: Any) -> dict[str, Any]:
-        return {"id": ids[one], "node": ids[one.bus], "status": 1, **values}
-
-    data = {
-        "node": [{"id": ids[bus], "u_rated": bus.nominal_v} for bus in grid.buses],
-        "source": [on_bus(one, u_ref=one.mean_pu, sk=STIFF_VA) for one in grid.sources],
-        "line": [_line(one, ids) for one in grid.lines],
-        "transformer": [_transformer(one, ids) for one in grid.transformers],
-        "shunt": [on_bus(one, g1=one.siemens.real, b1=one.siemens.imag, g0=0, b0=0) for one in grid.shunts],
-        "sym_load": [on_bus(one, **_power(one)) for one in grid.loads if one.phase is None],
-        "asym_load": [on_bus(one, **_power(one)) for one in grid.loads if one.phase is not None],
+        notes.append(Note(text, NoteCode.APPROXIMATED))
+    numbers = count(1)
+    ids = {table: [next(numbers) for _ in range(len(network.tables[table]))] for table in KINDS}
+    sources = zip(network.sources.bus, source_pu(network), strict=True)
+    loads = zip(network.loads.itertuples(), power_by_phase(network, delta=False), strict=True)
+    described: dict[str, list[tuple[str, Attributes]]] = {
+        "buses": [("node", {"u_rated": volts}) for volts in network.buses.nominal_v],
+        "sources": [("source", _on(bus) | {"u_ref": pu, "sk": STIFF_VA}) for bus, pu in sources],
+        "lines": [("line", _line(one)) for one in lines_for_export(network)],
+        "transformers": [("transformer", _transformer(one)) for one in network.transformers.itertuples()],
+        "switches": [("link", _between(one.bus, one.other_bus)) for one in network.switches.itertuples()],
+        "shunts": [("shunt", _shunt(one)) for one in network.shunts.itertuples()],
+        "loads": [_load(one, each) for one, each in loads],
     }
-    data = {component: rows for component, rows in data.items() if rows}
+    data: dict[str, list[Attributes]] = {}
+    for table, rows in described.items():
+        for number, (component, attributes) in zip(ids[table], rows, strict=True):
+            data.setdefault(component, []).append({"id": number, **attributes})
     dataset = {"version": "1.0", "type": "input", "is_batch": False, "attributes": {}, "data": data}
-    names = {one: str(number) for one, number in ids.items()}
-    text = json.dumps(dataset, indent=1, allow_nan=False) + "\n"
-    return Written("network.json", text, names, notes)
+    names = name_table(network, {table: list(map(str, own)) for table, own in ids.items()})
+    return Written("network.json", json.dumps(dataset, indent=1, allow_nan=False) + "\n", names, notes)
 
 
-def _branch(number: int, start: int, end: int) -> dict[str, Any]:
-    return {"id": number, "from_node": start, "to_node": end, "from_status": 1, "to_status": 1}
+def _on(bus: int) -> Attributes:
+    return {"node": bus + 1, "status": 1}
 
 
-def _line(line: Line, ids: dict[Element, int]) -> dict[str, Any]:
-    series = {"r1": line.z1_ohm.real, "x1": line.z1_ohm.imag, "r0": line.z0_ohm.real, "x0": line.z0_ohm.imag}
-    return _branch(ids[line], ids[line.start], ids[line.end]) | series | {"c1": 0, "tan1": 0, "c0": 0, "tan0": 0}
+def _between(start: int, end: int) -> Attributes:
+    return {"from_node": start + 1, "to_node": end + 1, "from_status": 1, "to_status": 1}
 
 
-def _transformer(one: Transformer, ids: dict[Element, int]) -> dict[str, Any]:
-    return _branch(ids[one], ids[one.hv], ids[one.lv]) | {
+def _line(line: Row) -> Attributes:
+    series = {"r1": line.r_ohm, "x1": line.x_ohm, "r0": line.r0_ohm, "x0": line.x0_ohm}
+    rating = {"i_n": line.rating_a} if line.rating_a > 0 else {}
+    return {**_between(line.from_bus, line.to_bus), **series, "c1": 0, "tan1": 0, "c0": 0, "tan0": 0, **rating}
+
+
+def _transformer(one: Row) -> Attributes:
+    z_pu, (position, step_percent, limit) = per_unit_impedance(one), tap_changer(one)
+    return _between(one.hv_bus, one.lv_bus) | {
         "u1": one.hv_v,
-        "u2": one.lv.nominal_v,
+        "u2": one.lv_v,
         "sn": 1e3 * one.kva,
-        "uk": abs(one.z_pu),
-        "pk": 1e3 * one.kva * one.z_pu.real,
+        "uk": abs(z_pu),
+        "pk": 1e3 * one.kva * z_pu.real,
         "i0": 0,
         "p0": 0,
         "winding_from": DELTA,
         "winding_to": EARTHED_WYE,
         "clock": 11,
         "tap_side": FROM_SIDE,
-        "tap_pos": one.tap_position,
-        "tap_min": -one.tap_limit,
-        "tap_max": one.tap_limit,
+        "tap_pos": position,
+        "tap_min": -limit,
+        "tap_max": limit,
         "tap_nom": 0,
-        "tap_size": one.hv_v * one.tap_step_percent / 100,
+        "tap_size": one.hv_v * step_percent / 100,
     }
 
 
-def _power(load: Load) -> dict[str, Any]:
-    if load.phase is None:
-        return {"type": CONSTANT_POWER, "p_specified": load.power_va.real, "q_specified": load.power_va.imag}
-    watts, vars_ = zip(*((power.real, power.imag) for power in load.lagging_order_va), strict=True)
-    return {"type": CONSTANT_POWER, "p_specified": watts, "q_specified": vars_}
+def _shunt(shunt: Row) -> Attributes:
+    return _on(shunt.bus) | {"g1": shunt.g_siemens, "b1": -shunt.b_siemens, "g0": 0, "b0": 0}
+
+
+def _load(load: Row, by_phase_va: Phasors) -> tuple[str, Attributes]:
+    place = _on(load.bus) | {"type": CONSTANT_POWER}
+    if load.phases == THREE_PHASE:
+        return "sym_load", place | {"p_specified": load.p_w, "q_specified": load.q_var}
+    return "asym_load", place | {"p_specified": by_phase_va.real.tolist(), "q_specified": by_phase_va.imag.tolist()}

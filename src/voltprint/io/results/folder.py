@@ -35,7 +35,8 @@ def write_folder(
     """
     check_folder(folder, files, inputs)
     stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "version": version("voltprint")}
-    files = {MANIFEST: json.dumps({**stamp, **run, "files": list(files)}, indent=2) + "\n", **files}
+    codes = {"note_codes": [note.code for note in run.get("notes", ())]}
+    files = {MANIFEST: json.dumps({**stamp, **run, **codes, "files": list(files)}, indent=2) + "\n", **files}
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".voltprint-", dir=folder) as staging:
         for name, content in files.items():

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from voltprint.io.network.stored import model_files, read_any_model
 from voltprint.io.readings.reader import Assembled
-from voltprint.model.network import LvModel
+from voltprint.io.results.stored_model import model_files, read_model
+from voltprint.model.network import Network
+from voltprint.model.notes import Note, NoteCode
 from voltprint.model.outcome import Outcome
 from voltprint.model.readings import Samples
 from voltprint.model.records import Records
@@ -31,6 +32,7 @@ class Shelf:
 
 
 def shelve(source: Assembled, folder: Path) -> Shelf:
+    """Store a source with each channel's readings together, so that a part can read just its own."""
     samples = source.samples
     channel_of = samples.channel_of.astype(np.min_scalar_type(len(samples.meter)))
     order = slice(None) if (channel_of[1:] >= channel_of[:-1]).all() else np.argsort(channel_of, kind="stable")
@@ -86,6 +88,7 @@ def fetch(shelf: Shelf, channels: Ints) -> Assembled:
 
 
 def digest(samples: Samples, records: Records, options: object) -> str:
+    """A hash of all that a part's outcome depends on."""
     words = [version("voltprint"), options, *samples.meter, *samples.channel, samples.zone, samples.channel_names]
     tables = records.rows, records.transformers.reset_index(), records.places.reset_index()
     cells = [table.to_numpy().tolist() for table in tables]
@@ -98,13 +101,15 @@ def digest(samples: Samples, records: Records, options: object) -> str:
 
 
 def keep(outcome: Outcome, folder: Path) -> None:
-    """The folder appears whole or not at all."""
+    """Store a finished part. The folder appears whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(dir=folder.parent))
     for name, table in outcome.tables.items():
         table.to_parquet(staging / f"{name}.parquet")
-    about = json.dumps([list(outcome.tables), outcome.notes, outcome.period, outcome.channel_names])
-    for name, content in (model_files(outcome.model) | {"about.json": about}).items():
+    about = json.dumps(
+        [list(outcome.tables), [(note, note.code) for note in outcome.notes], outcome.period, outcome.channel_names]
+    )
+    for name, content in (model_files(outcome.network) | {"about.json": about}).items():
         (staging / name).write_bytes(content.encode() if isinstance(content, str) else content)
     with suppress(OSError):  # Another worker got there first.
         staging.rename(folder)
@@ -115,6 +120,6 @@ def recall(folder: Path) -> Outcome | None:
     with suppress(OSError, ValueError, pa.ArrowException):
         names, notes, period, channel_names = json.loads((folder / "about.json").read_bytes())
         tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in names}
-        if isinstance(model := read_any_model(folder), LvModel):
-            return Outcome(tables, notes, period, channel_names, model)
+        if isinstance(network := read_model(folder), Network):
+            return Outcome(tables, [Note(text, NoteCode(code)) for text, code in notes], period, channel_names, network)
     return None

@@ -74,7 +74,7 @@ def best_row(rows: Iterable[Sequence[str]], layout: Locator) -> tuple[tuple[int,
     known = [0 if at and _units(row) else layout.recognises(row) for at, row in enumerate(titles)]
     best = [at for at, count in enumerate(known) if count == max(known)]
     starts = ["" if NUMBER.fullmatch(cell) else cell for at in best for cell in [*titles[at], "", "", ""][:3]]
-    dated = parse_dates(starts).readable.reshape(-1, 3).any(axis=1)
+    dated = [three.any() for three in parse_dates(starts).readable.reshape(-1, 3)]
     filled = [sum(map(bool, titles[at])) for at in best]
     scores = [(max(known), not date and count > 1, count) for date, count in zip(dated, filled, strict=True)]
     return max(scores), best[scores.index(max(scores))]

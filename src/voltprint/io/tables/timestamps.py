@@ -174,7 +174,7 @@ def parse_dates(cells: Sequence[str] | Texts) -> Dates:
     for own in days.values():
         own[clock == MISSING] = MISSING
     if len(rows := np.flatnonzero(halves[:, 0] == "")):
-        wall, offset[rows] = _parse_numbers([cells[row].strip() for row in rows])
+        wall, offset[rows] = _parse_numbers([cells[row].strip() for row in rows.tolist()])
         days["any"][rows], clock[rows] = np.where(wall == MISSING, MISSING, wall // DAY * DAY), wall % DAY
     return Dates(days, clock, offset)
 
@@ -229,9 +229,9 @@ def _tidy_time(text: str) -> tuple[str, str]:
     if not (match := TIME.fullmatch(text)) or (match[6] and int(match[1]) > 12):
         return "", ""
     hour, _, minute, second, fraction, half, utc, sign, hours_ahead, minutes_ahead = match.groups("")
-    day, hour = divmod(int(hour) % 12 + 12 * (half == "p") if half else int(hour), 24)
+    day, within = divmod(int(hour) % 12 + 12 * (half == "p") if half else int(hour), 24)
     offset = f"{sign}{hours_ahead:0>2}:{minutes_ahead:0>2}" if sign else "Z" if utc else ""
-    return f"1970 {day + 1} {hour}:{minute or 0}:{second or 0}.{fraction[:6] or 0}", offset
+    return f"1970 {day + 1} {within}:{minute or 0}:{second or 0}.{fraction[:6] or 0}", offset
 
 
 def _parse_numbers(cells: Sequence[str]) -> tuple[Ints, Ints]:

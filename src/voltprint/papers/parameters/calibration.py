@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from voltprint.impedance.mv_calibration import LITTLE, widened
 from voltprint.impedance.mv_fit import Fit
-from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Model, Taps
+from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Memory, Model, Taps
 from voltprint.impedance.mv_prior import CENTRE, TOLERANCE, Kind, Unknowns, Warming
 from voltprint.impedance.regime_test import find_regimes
 from voltprint.model.network import Feeder, Measurements
@@ -72,7 +72,7 @@ def calibrate_as_published(
         raise ValueError(f"The method must be one of {', '.join(get_args(Solver))}, not {method!r}.")
     progress(STEP, 0)
     given = Conditions(feeder, measurements)
-    unmetered = earlier.memory["unmetered"] > 0 if earlier else given.loads.unmetered
+    unmetered = earlier.memory.unmetered > 0 if earlier else given.loads.unmetered
     pilot = _pilot(given, unmetered, earlier)
     sets = earlier.regimes if earlier else None
     if regimes and not earlier:
@@ -95,18 +95,18 @@ def calibrate_as_published(
     progress(STEP, 1)
 
     losses = np.array([given.loading[0][:, times].sum(axis=1) + 1e-12 for times in members])
-    memory = {
-        "curvature": np.array([solution.likelihood.information for solution in solutions]),
-        "pull": np.array([solution.likelihood.vector for solution in solutions]),
-        "losses": losses + (earlier.memory["losses"] if earlier else 0),
-        "unmetered": unmetered,
-    }
+    memory = Memory(
+        information=np.array([solution.likelihood.information for solution in solutions]),
+        vector=np.array([solution.likelihood.vector for solution in solutions]),
+        unmetered=unmetered,
+        weight=losses + (earlier.memory.weight if earlier else 0),
+    )
     least = np.where(pilot.unknowns.kind == Kind.OTHER, -np.inf, LEAST)
     return Fitted(
         models=tuple(pilot.unknowns.model(np.maximum(solution.values, least)) for solution in solutions),
         regimes=sets,
         taps=earlier.taps.followed_by(pilot.taps, measurements.times[0]) if earlier else pilot.taps,
-        estimates=estimates(pilot.unknowns, solutions, memory["losses"]),
+        estimates=estimates(pilot.unknowns, solutions, memory.weight),
         diagnostics={k: WORST.get(k, max)(s.diagnostics[k] for s in solutions) for k in solutions[0].diagnostics},
         memory=memory,
     )
@@ -160,7 +160,7 @@ def _sampled(feeder: Feeder, times: Ints, seed: int) -> Ints:
 
 
 def _remembered(earlier: Fitted | None, number: int) -> Likelihood | None:
-    return Likelihood(earlier.memory["curvature"][number], earlier.memory["pull"][number]) if earlier else None
+    return Likelihood(earlier.memory.information[number], earlier.memory.vector[number]) if earlier else None
 
 
 def _solved(method: Solver, misfit: Misfit, earlier: Likelihood | None, seed: int) -> Solution:

@@ -1,0 +1,253 @@
+"""What the exporters share: the part of a network that is written, its names, and what a format cannot hold."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import count
+from math import isclose, sqrt
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from voltprint.impedance.lv_flow import lv_power_flow
+from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, Network, Phasors, elements
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
+from voltprint.model.supply import CONNECTIONS, PAIRS, THREE_PHASE
+from voltprint.model.views import LEG_V, PHASE_V, LoadedCircuit, circuits_of, in_feeder, rated_v
+from voltprint.numerics.arrays import Floats
+
+FREQUENCY_HZ = 50
+"""Every format wants one. It changes no result, as impedances are in ohms and lines have no capacitance."""
+STIFF_VA = 1e12
+"""The short-circuit power of a source, and of a branch that stands for no impedance."""
+KINDS = {
+    "buses": "bus",
+    "sources": "source",
+    "lines": "line",
+    "transformers": "transformer",
+    "switches": "switch",
+    "shunts": "shunt",
+    "loads": "load",
+}
+"""The tables that are exported, and what ``names.csv`` calls their elements."""
+
+Names: TypeAlias = dict[str, list[str]]
+"""For each table of ``KINDS``, what another tool calls each row."""
+Row: TypeAlias = Any
+"""One element of a network's table, as ``itertuples`` gives it."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """A network in one format."""
+
+    file_name: str
+    text: str
+    names: pd.DataFrame
+    """The rows of ``names.csv``."""
+    notes: list[Note]
+
+
+def exportable(network: Network, name: str, notes: list[Note]) -> Network:
+    """The part of a network that was fitted, with no unknown value left in it. `name` is its name in an error."""
+    if network.sources.empty:
+        cause = "holds no cables to export, as no transformer's impedances could be found"
+        raise InputError(f"{name}: {cause}", ErrorCode.WRONG_RESULT)
+    if len(dead := network.sources.id[network.sources.a_v.isna()]):
+        cause = f"has no voltage for the source of transformer {dead.iloc[0]!r}; run reconstruct again"
+        raise InputError(f"{name}: {cause}", ErrorCode.WRONG_RESULT)
+    return _feeder(network) if _is_balanced(network) else _without_blanks(network, notes)
+
+
+def _is_balanced(network: Network) -> bool:
+    """Whether it is modelled in positive sequence alone, as an MV feeder is."""
+    return bool((network.loads.phases == THREE_PHASE).all())
+
+
+def _feeder(network: Network) -> Network:
+    """The calibrated feeder alone, with each transformer's G and B as a shunt, which every tool models alike."""
+    own_lines, own_transformers = in_feeder(network)
+    lines, transformers = network.lines[own_lines], network.transformers[own_transformers]
+    ends = np.r_[network.sources.bus, lines.from_bus, lines.to_bus, transformers.hv_bus, transformers.lv_bus]
+    buses = np.isin(network.node, network.node[ends])
+    network = network.only(buses=buses, lines=own_lines, transformers=own_transformers, switches=network.couplers)
+    lines, transformers = network.lines, network.transformers
+    magnetised = transformers[(transformers.g_siemens != 0) | (transformers.b_siemens != 0)]
+    return replace(
+        network,
+        lines=lines.fillna({"r0_ohm": lines.r_ohm, "x0_ohm": lines.x_ohm}),
+        transformers=transformers.assign(g_siemens=0.0, b_siemens=0.0),
+        shunts=elements("shunts", magnetised.assign(bus=magnetised.hv_bus)),
+    )
+
+
+def _without_blanks(network: Network, notes: list[Note]) -> Network:
+    circuits = [one for _, one in circuits_of(network)]
+    if blank := [one.transformer for one in circuits if not np.isfinite(one.power_va).all()]:
+        text = f"Some watts or vars at the peak of {examples(blank)} are unknown, and were written as zero."
+        notes.append(Note(text, NoteCode.ASSUMED))
+    if plain := [one.transformer for one in circuits if not np.nan_to_num(one.circuit.loop_ohm[1]).any()]:
+        text = f"The cables of {examples(plain)} have resistance only, as their reactance is unknown."
+        notes.append(Note(text, NoteCode.ASSUMED))
+    lines = network.lines.fillna(dict.fromkeys(("r_ohm", "x_ohm", "r0_ohm", "x0_ohm"), 0))
+    return replace(network, lines=lines, loads=network.loads.fillna({"p_w": 0, "q_var": 0}))
+
+
+def unique_names(network: Network, spell: Callable[[str], str] = str) -> Names:
+    """Each element's id and channel as `spell` writes them, numbered where two of a kind would share a name.
+
+    An id that needs no change always keeps its name.
+    """
+    return {table: _unique(network.tables[table], spell) for table in KINDS}
+
+
+def _unique(table: pd.DataFrame, spell: Callable[[str], str]) -> list[str]:
+    ids, channels = table.id.tolist(), table.get("channel", [""] * len(table))
+    wanted = [spell(f"{id_}_{channel}" if channel else id_) for id_, channel in zip(ids, channels, strict=True)]
+    owners: dict[str, int] = {}
+    for row in sorted(range(len(ids)), key=lambda row: wanted[row] != ids[row]):
+        owners.setdefault(wanted[row], row)
+    names, numbers = list(wanted), {stem: count(2) for stem in owners}
+    for row, stem in enumerate(wanted):
+        while owners.setdefault(names[row], row) != row:
+            names[row] = f"{stem}_{next(numbers[stem])}"
+    return names
+
+
+def name_table(network: Network, names: Names) -> pd.DataFrame:
+    """Each element's ``kind``, its ``id`` and ``channel`` as the user gave them, and its ``name`` in the export."""
+    parts = [
+        pd.DataFrame({"kind": kind, "id": own.id, "channel": own.get("channel", ""), "name": names[table]})
+        for table, kind in KINDS.items()
+        if len(own := network.tables[table])
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def least_ohm(nominal_v: Floats) -> Floats:
+    """The trace of reactance that stands for none, since the tools divide by a branch's reactance."""
+    return nominal_v**2 / STIFF_VA
+
+
+def lines_for_export(network: Network) -> Iterable[Row]:
+    """The lines, each with at least a trace of reactance, and with ``km``: its length, or one if that is unknown."""
+    lines = network.lines
+    least = least_ohm(network.buses.nominal_v.to_numpy()[lines.to_bus])
+    traces = {name: lines[name].where(lines[name].abs() >= least, least) for name in ("x_ohm", "x0_ohm")}
+    return lines.assign(km=lines.length_m.where(lines.length_m > 0, 1e3) / 1e3, **traces).itertuples()
+
+
+def per_unit_impedance(transformer: Row) -> complex:
+    """A transformer's series impedance on its rating S and its tapped HV voltage, as all three tools expect it.
+
+    z = (R + jX) · S / (U · (1 + tap))², where U is the rated HV voltage.
+    """
+    ohm = complex(transformer.r_ohm, max(transformer.x_ohm, least_ohm(transformer.hv_v)))
+    return ohm * 1e3 * transformer.kva / (transformer.hv_v * (1 + transformer.tap_percent / 100)) ** 2
+
+
+def tap_changer(transformer: Row) -> tuple[int, float, int]:
+    """The tap's position, the step in percent, and the number of positions on each side of nominal.
+
+    A tap between the booked steps becomes one step of its own size.
+    """
+    percent, step = transformer.tap_percent, transformer.tap_step_percent
+    if step > 0 and isclose(round(percent / step) * step, percent, abs_tol=1e-9):
+        return round(percent / step), step, max(2, abs(round(percent / step)))
+    return int(np.sign(percent)), abs(percent), 2
+
+
+def source_pu(network: Network) -> list[float]:
+    """The mean of each source's three voltages, over its bus's rating."""
+    nominal_v = network.buses.nominal_v.to_numpy()[network.sources.bus]
+    return (network.sources[PHASE_V].to_numpy().sum(axis=1) / sqrt(3) / nominal_v).tolist()
+
+
+def in_three_phases(network: Network, tool: str) -> tuple[Network, list[Note]]:
+    """The nearest network for a tool whose sources are balanced, whose phase b lags a, and that has no centre taps."""
+    texts = []
+    if len(tapped := network.transformers.id[network.transformers.phases != THREE_PHASE]):
+        network = _as_two_wire(network)
+        texts.append(
+            f"{tool} has no centre-tapped transformer, so each split-phase network, such as {examples(tapped)}, "
+            "is written as two wires on phase a, with the voltage between its legs. "
+            "This gives the voltage of a 240 V meter, but not that of a 120 V meter."
+        )
+    volts = network.sources[PHASE_V].to_numpy()
+    if (gap_v := np.abs(volts - volts.mean(axis=1, keepdims=True)).max()) >= 0.005:
+        texts.append(
+            f"A source in {tool} is balanced, so it has its three phases' mean voltage, "
+            f"which is up to {gap_v:.2f} V from a phase's own."
+        )
+    if len(turned := network.sources.id[network.sources.rotation < 0]):
+        texts.append(f"Phase B leads A at {examples(turned)}, so there B is written as {tool}'s phase c, and C as b.")
+    return network, [Note(text, NoteCode.APPROXIMATED) for text in texts]
+
+
+def _as_two_wire(network: Network) -> Network:
+    """Each split-phase island as one phase and a neutral that have the voltage between its legs.
+
+    The loop through both legs has the impedance 2 · Z1. A current I in one leg lowers the voltage between the legs as
+    much as I / 2 in both would, so a 120 V load is replaced by the power that draws that current.
+    """
+    split = network.buses.split_phase.to_numpy()
+    power_va = network.loads[["p_w", "q_var"]].to_numpy(copy=True)
+    source_v, lines = network.sources[PHASE_V].to_numpy(copy=True), network.lines.copy()
+    tapped = network.transformers[network.transformers.phases != THREE_PHASE]
+    for source, (rows, one) in enumerate(circuits_of(network)):
+        if one.circuit.split_phase:
+            first, second = (_solved_v(one, leg) for leg in LEGS)
+            on = [one.phase == BETWEEN_LEGS, one.phase == LEGS[0]]
+            power = _complex(one.power_va) * (first - second) / np.select(on, [first - second, 2 * first], -2 * second)
+            power_va[rows] = np.column_stack([power.real, power.imag])
+            source_v[source] = one.source_v[list(LEGS)].sum()
+    own, secondary = split[lines.to_bus], dict(zip(tapped.hv_bus, tapped.lv_bus, strict=True))
+    lines.loc[own, ["r_ohm", "x_ohm", "r0_ohm", "x0_ohm"]] = np.tile(2 * lines.loc[own, ["r_ohm", "x_ohm"]], 2)
+    sources = network.sources.assign(bus=[secondary.get(bus, bus) for bus in network.sources.bus])
+    sources[PHASE_V] = source_v
+    phases = network.loads.phases.mask(split[network.loads.bus], CONNECTIONS[0])
+    loads = network.loads.assign(phases=phases, p_w=power_va[:, 0], q_var=power_va[:, 1])
+    buses = network.buses.assign(nominal_v=network.buses.nominal_v.mask(split, rated_v(2 * LEG_V)), split_phase=False)
+    network = replace(network, buses=buses, sources=sources, lines=lines, loads=loads)
+    return network.only(buses=~buses.index.isin(tapped.hv_bus))
+
+
+def power_by_phase(network: Network, delta: bool) -> Phasors:
+    """Each load's power in VA on the phases a, b and c of a tool in which b always lags a: (loads, 3).
+
+    Args:
+        network: From ``in_three_phases``.
+        delta: Whether the tool has loads between two phases. Such a load's power is then given on ab, bc and ca.
+            Otherwise a load S between phases j and k becomes the two loads to neutral that draw the same current,
+            S · Vj / (Vj - Vk) and -S · Vk / (Vj - Vk), with the voltages from a power flow.
+    """
+    power = _complex(network.loads[["p_w", "q_var"]].to_numpy().T)
+    each = np.tile(power[:, None] / 3, 3)
+    for rows, one in () if _is_balanced(network) else circuits_of(network):
+        share, paired = ACROSS[one.phase].astype(complex), PAIRED[one.phase]
+        order = np.arange(3) * one.circuit.rotation % 3
+        if paired.any() and not delta:
+            across = share * np.column_stack([_solved_v(one, phase) for phase in range(3)])
+            share[paired] = (across / across.sum(axis=1, keepdims=True))[paired]
+        share = share[:, order]
+        if delta:  # The pairs ab, bc and ca are those that lack c, a and b.
+            share[paired] = share[paired][:, [2, 0, 1]] == 0
+        each[rows] = power[rows, None] * share
+    return each
+
+
+def between_phases(network: Network) -> pd.Series:
+    """Which loads are between two phases."""
+    return network.loads.phases.isin(PAIRS)
+
+
+def _solved_v(one: LoadedCircuit, across: int) -> Phasors:
+    """The voltage across one connection at each channel's meter, with the source balanced."""
+    level = one.source_v[list(LEGS)] if one.circuit.split_phase else one.source_v
+    source_v, read = level.mean() * np.abs(one.circuit.phasors)[:, None], np.full(len(one.phase), across)
+    flow = lv_power_flow(one.circuit, one.phase, source_v, one.power_va[..., None], 20, read)
+    return flow.voltage[:, 0].astype(complex)
+
+
+def _complex(power_va: Floats) -> Phasors:
+    return power_va[0] + 1j * power_va[1]
