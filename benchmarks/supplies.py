@@ -80,7 +80,7 @@ def counts(town: Town, without: str) -> dict[str, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--towns", type=int, default=4, help="how many of each kind")
-    parser.add_argument("--first-seed", type=int, default=600)
+    parser.add_argument("--first-seed", type=int, default=700)
     options = parser.parse_args()
     for kind, (spec, terms) in TOWNS.items():
         towns = [simulate_town(spec, options.first_seed + number) for number in range(options.towns)]

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voltprint import InputError, calibrate, predict
+from voltprint import InputError, calibrate, export, predict
 from voltprint.analysis.parameters import parameter_table, suspect_table
+from voltprint.io.results.folder import write_folder
+from voltprint.io.results.stored_model import model_files, read_model
 from voltprint.simulate import FeederSpec, simulate_feeder
 
 STORED = Path(__file__).parent / "stored_v1"
@@ -163,6 +166,20 @@ def test_a_silent_meter_is_noted(mv):
 def test_a_format_1_folder_still_predicts_the_same():
     found = predict(STORED, STORED / "future.csv").predicted
     assert found.voltage.to_numpy() == pytest.approx(pd.read_csv(STORED / "expected.csv").voltage, rel=1e-4)
+
+
+def test_a_format_1_folder_is_the_same_once_saved_again(tmp_path):
+    write_folder(tmp_path, model_files(read_model(STORED)), {})
+    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 2
+    old, new = (predict(folder, STORED / "future.csv").predicted for folder in (STORED, tmp_path))
+    pd.testing.assert_frame_equal(old, new)
+    assert export(tmp_path, "opendss").text == export(STORED, "opendss").text
+
+
+def test_a_stored_model_names_no_class(result, tmp_path):
+    result.save(tmp_path)
+    assert not re.search(r'"class"|FeederModel|Fitted', (tmp_path / "model.json").read_text())
+    assert json.loads((tmp_path / "run.json").read_text())["note_codes"] == [note.code for note in result.notes]
 
 
 def test_a_damaged_or_newer_folder_is_refused(tmp_path):

@@ -39,8 +39,9 @@ def of_head(town, number=0):
 @pytest.mark.parametrize("changes", [{}, {"has_records": False}, {"voltage_share": 0.2}, {"delta_share": 1.0}], ids=str)
 def test_customers_are_placed(placed, changes):
     _, rows = placed(town_with(**changes))
-    assert rows.right.mean() >= (0.95 if "delta_share" in changes else 0.99)
-    assert rows.status.isin(FIRM).mean() > 0.9
+    between_phases = "delta_share" in changes  # Such a load shows in two of a head's channels, and in each by half.
+    assert rows.right.mean() >= (0.95 if between_phases else 0.99)
+    assert rows.status.isin(FIRM).mean() > (0.85 if between_phases else 0.9)
     assert rows.right[rows.status.isin(FIRM)].all()
 
 
