@@ -40,6 +40,8 @@ nav:
   - Reference:
       - Inputs: inputs.md
       - Outputs: outputs.md
+      - The stored model: stored-model.md
+      - Terms: terms.md
       - Python API: api.md
       - Simulators: simulator.md
   - Methods:
