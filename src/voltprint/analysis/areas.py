@@ -23,15 +23,15 @@ ONE_SUPPLY = 0.75
 """The share of a transformer's channels on one connection from which the rest are taken to be misnamed."""
 
 
-def connected(grid: Readings, table: pd.DataFrame) -> pd.DataFrame:
+def connected(readings: Readings, table: pd.DataFrame) -> pd.DataFrame:
     """The placed channels with the connection that each reads ``across``, and the one through which it is ``drawn``.
 
     Adds ``level_v`` (the mean voltage, or NaN), ``counts`` (whether it has power) and ``split_phase``. A three-phase
     total, or a channel of unknown phase, becomes a row on each phase with a ``share`` of a third.
     """
     rows = table.row.to_numpy()
-    level = pd.Series([mean_or_zero(grid.voltage[row], 0) for row in rows], table.index, float)
-    counts = [grid.p_kw is not None and not np.isnan(grid.p_kw[row]).all() for row in rows]
+    level = pd.Series([mean_or_zero(readings.voltage[row], 0) for row in rows], table.index, float)
+    counts = [readings.p_kw is not None and not np.isnan(readings.p_kw[row]).all() for row in rows]
     table = table.assign(level_v=level.where(level > 0), counts=counts, share=1.0)
     known = table.number.where(table.number >= 0).groupby(table.area)
     lone = known.transform("first").where((known.transform("nunique") == 1) & (table.phase == ""))
@@ -120,24 +120,24 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
     return table[(table.role != "head") | ~table.meter.isin(doubted)]
 
 
-def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Area, list[Floats]]]:
+def areas(readings: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Area, list[Floats]]]:
     """Each area's usable customer channels, as rows of ``table`` and as readings, and each of its heads' voltages."""
-    table = connected(grid, table)
+    table = connected(readings, table)
     heads = dict(list(table[table.role == "head"].groupby("area")))
     for name, rows in table[(table.role == "customer") & (table.unusable == "")].groupby("area"):
-        voltage, power = _series(grid, rows)
+        voltage, power = _series(readings, rows)
         for position in np.flatnonzero(rows.since.notna()):
-            earlier = grid.times < rows.since.iloc[position]
+            earlier = readings.times < rows.since.iloc[position]
             voltage[position, earlier], power[:, position, earlier] = np.nan, 0 * power[:, position, earlier]
         phase, drawn = rows.across.to_numpy(), rows.drawn.to_numpy()
         own, split = heads.get(name, table[:0]), bool(rows.split_phase.iloc[0])
         if split:
             phase = drawn = legs(voltage, rows.level_v.to_numpy() < LEG_BELOW_V)
             own = own.assign(across=BETWEEN_LEGS, drawn=BETWEEN_LEGS)
-        each = [_head(grid, one, split) for _, one in own.groupby("transformer")]
+        each = [_head(readings, one, split) for _, one in own.groupby("transformer")]
         volts = [voltage for voltage, _ in each if not np.isnan(voltage).all()]
-        head_v = np.mean(volts, axis=0) if volts else np.full((len(PAIRED), len(grid.times)), np.nan, np.float32)
-        head_va = np.full((2, 1, len(grid.times)), np.nan, np.float32)
+        head_v = np.mean(volts, axis=0) if volts else np.full((len(PAIRED), len(readings.times)), np.nan, np.float32)
+        head_va = np.full((2, 1, len(readings.times)), np.nan, np.float32)
         if each and set(rows.transformer) <= set(own.transformer):
             total = any(va.shape[1] == 1 for _, va in each)
             head_va = np.sum([va.sum(axis=1, keepdims=True) if total else va for _, va in each], axis=0)
@@ -145,23 +145,23 @@ def areas(grid: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, A
         yield rows, Area(name, meter, channel, phase, drawn, voltage, power, head_v, head_va, split), volts
 
 
-def _head(grid: Readings, rows: pd.DataFrame, split: bool) -> tuple[Floats, Floats]:
+def _head(readings: Readings, rows: pd.DataFrame, split: bool) -> tuple[Floats, Floats]:
     """One transformer's ``head_v`` and ``head_va``."""
-    head_v = np.full((len(PAIRED), len(grid.times)), np.nan, np.float32)
-    head_va = np.full((2, len(PAIRED), len(grid.times)), np.nan, np.float32)
+    head_v = np.full((len(PAIRED), len(readings.times)), np.nan, np.float32)
+    head_va = np.full((2, len(PAIRED), len(readings.times)), np.nan, np.float32)
     read, counted = (
         rows[rows.level_v.notna() & (rows.share == 1)].drop_duplicates("across"),
         rows[rows.counts].drop_duplicates("drawn"),
     )
-    head_v[read.across] = _series(grid, read)[0] * (1 + (split & (read.level_v.to_numpy() < LEG_BELOW_V)))[:, None]
-    head_va[:, counted.drawn] = power = _series(grid, counted)[1]
+    head_v[read.across] = _series(readings, read)[0] * (1 + (split & (read.level_v.to_numpy() < LEG_BELOW_V)))[:, None]
+    head_va[:, counted.drawn] = power = _series(readings, counted)[1]
     if len(counted) and (PAIRED[counted.drawn].any() or (counted.share < 1).any()):
         return head_v, power.sum(axis=1, keepdims=True)
     return head_v, head_va[:, ~PAIRED]
 
 
-def _series(grid: Readings, rows: pd.DataFrame) -> tuple[Floats, Floats]:
-    own, share = grid.take(rows.row.to_numpy()), rows.share.to_numpy(np.float32)[:, None]
+def _series(readings: Readings, rows: pd.DataFrame) -> tuple[Floats, Floats]:
+    own, share = readings.take(rows.row.to_numpy()), rows.share.to_numpy(np.float32)[:, None]
     absent = np.full_like(own.voltage, np.nan)
     power = np.stack([absent if power is None else power for power in (own.p_kw, own.q_kvar)])
     return np.where(share < 1, absent, own.voltage), 1e3 * share * power

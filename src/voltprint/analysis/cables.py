@@ -35,6 +35,8 @@ MESHED = "Its transformer is tied to another, and the cables between them do not
 
 @dataclass(frozen=True)
 class Cables:
+    """A fit that is to be believed, with the loads behind it."""
+
     load: Demand
     fitted: Fitted
     loops: Loops
@@ -42,6 +44,8 @@ class Cables:
 
 @dataclass(frozen=True)
 class Study:
+    """What was found for one transformer, or for some tied ones."""
+
     rows: pd.DataFrame
     """The area's channels in the table of placed ones."""
     area: Area
@@ -66,7 +70,15 @@ class Study:
 
 
 def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, tied: bool, heads_v: list[Floats]) -> Study:
-    """`heads_v` has the voltages of each head, of which `tied` transformers may have several."""
+    """Fit one area's cables if its readings allow it, and estimate its losses either way.
+
+    Args:
+        rows: The area's channels in the table of placed ones.
+        area: Their readings.
+        times: The times of those readings.
+        tied: Whether the area has several transformers.
+        heads_v: The voltages of each of its heads.
+    """
 
     def without_cables(load: Demand | None, losses: Losses, why: str) -> Study:
         return Study(rows, area, load, _feeders_by_voltage(area, times), None, losses, why)
@@ -155,6 +167,7 @@ NO_PHASE = "Its voltage does not belong to one known phase or pair, so nothing s
 
 
 def impedances(study: Study) -> Rows:
+    """The area's rows of ``impedances.csv``."""
     area, values = study.area, np.full((6, len(study.area.meter)), np.nan)
     transformers, no_voltage = study.rows.transformer.tolist(), study.rows.level_v.isna().tolist()
     if study.cables:
@@ -171,6 +184,7 @@ def impedances(study: Study) -> Rows:
 
 
 def segments(study: Study, cables: Cables) -> Rows:
+    """The area's rows of ``segments.csv``."""
     circuit = cables.fitted.circuit
     meter = dict(zip(circuit.end.tolist(), study.area.meter, strict=True))
     node = node_names(circuit, study.area.meter)
@@ -182,6 +196,7 @@ def segments(study: Study, cables: Cables) -> Rows:
 
 
 def joints(study: Study, cables: Cables, usual_ohm: float, times: pd.DatetimeIndex) -> Rows:
+    """The area's rows of ``joints.csv``. `usual_ohm` is the median resistance of a service in the whole run."""
     area = study.area
     for joint in suspect_joints(area, cables.load, cables.fitted, usual_ohm):
         when = None if joint.risen_at is None else times[joint.risen_at]

@@ -39,6 +39,7 @@ class Losses:
 
 
 def fitted_losses(area: Area, load: Demand, fitted: Fitted) -> Losses:
+    """The sum of I²R over the fitted cables."""
     watts = mean_losses_w(fitted.circuit, area.drawn, fitted.source_v, load.power_va)
     errors = LOSS_ERROR, UNHEARD_ERROR * np.mean(~area.heard), TRUNK_ERROR * (not load.headed[area.phase].any())
     return Losses(watts, watts * hypot(*errors), "cables")
@@ -71,6 +72,7 @@ def _lost_w(area: Area, load: Demand, row: int) -> float:
 
 
 def mean_losses_w(circuit: Circuit, drawn: Ints, source_v: Floats, power_va: Floats) -> float:
+    """The cables' mean loss in watts. The arguments are those of ``lv_power_flow``."""
     return _with_peaks(
         lambda v, va: losses_w(circuit, lv_power_flow(circuit, drawn, v, va, sweeps=2)), source_v, power_va
     )
@@ -91,6 +93,7 @@ class Energy:
 
     @staticmethod
     def of(power_w: Floats) -> "Energy":
+        """From each channel's watts, of shape (channels, times), with NaN in gaps."""
         seen = ~np.isnan(power_w)
         net, gross = mean_or_zero(power_w, 1), mean_or_zero(np.abs(power_w), 1)
         return Energy(net, (GAIN_ERROR * gross) ** 2 + (GAP_ERROR * gross * (1 - seen.mean(axis=1))) ** 2)

@@ -96,13 +96,13 @@ def rephasing(study: Study, cables: Cables, hours: float) -> Rows:
 class Balance:
     """The energy that passed each area's meters."""
 
-    def __init__(self, grid: Readings, placed: pd.DataFrame, hours: float) -> None:
-        assert grid.p_kw is not None
-        self._energy, self._kwh = Energy.of(1e3 * grid.p_kw[placed.row.to_numpy()]), hours / 1e3
+    def __init__(self, readings: Readings, placed: pd.DataFrame, hours: float) -> None:
+        assert readings.p_kw is not None
+        self._energy, self._kwh = Energy.of(1e3 * readings.p_kw[placed.row.to_numpy()]), hours / 1e3
         self._head = (placed.role == "head").to_numpy()
-        self._unwatched = _unwatched(placed.assign(counts=~np.isnan(grid.p_kw[placed.row.to_numpy()]).all(axis=1)))
+        self._unwatched = _unwatched(placed.assign(counts=~np.isnan(readings.p_kw[placed.row.to_numpy()]).all(axis=1)))
         self._now, self._left, self._recorded = (placed[name].to_numpy() for name in ("area", "left", "recorded"))
-        self._earlier = np.array([0 if pd.isna(since) else np.mean(grid.times < since) for since in placed.since])
+        self._earlier = np.array([0 if pd.isna(since) else np.mean(readings.times < since) for since in placed.since])
         self._earlier *= self._left != ""
         confidence = placed.area_confidence.to_numpy()
         self._doubt = ((confidence > 0) & (confidence < SURE)) * (1 - confidence) * self._energy.net**2
@@ -160,27 +160,27 @@ class Cabling:
 
 
 @on_one_thread
-def reconstruct_cables(grid: Readings, channels: pd.DataFrame, found: Findings, progress: Progress) -> Cabling:
+def reconstruct_cables(readings: Readings, channels: pd.DataFrame, found: Findings, progress: Progress) -> Cabling:
     """Fit each transformer's cables, and make the tables that follow from them.
 
     Args:
-        grid: The cleaned readings.
+        readings: The cleaned readings.
         channels: The roster.
         found: Where each channel was identified.
         progress: Called with the step's name and the share of it that is done.
     """
-    table, times = placed(channels, found), grid.times
+    table, times = placed(channels, found), readings.times
     hours = len(times) * (times[1] - times[0]).total_seconds() / 3600
     tied = {min(tie): ", ".join(sorted(tie)[1:]) for tie in found.ties}
     studies: list[Study] = []
     count = table.area.nunique()
-    for rows, area, heads_v in areas(grid, table):
+    for rows, area, heads_v in areas(readings, table):
         progress("Fitting the cables", len(studies) / count)
         studies.append(study(rows, area, times, area.transformer in tied, heads_v))
     usual_ohm = np.median(
         np.concatenate([own_resistance(s.cables.fitted) for s in studies if s.cables] or [np.zeros(1)])
     )
-    balance = None if grid.p_kw is None else Balance(grid, table, hours)
+    balance = None if readings.p_kw is None else Balance(readings, table, hours)
     made: dict[str, list] = {name: [] for name in COLUMNS}
     circuits = []
     for one in studies:

@@ -31,6 +31,8 @@ TRANSFORMER_OHM = 0.02
 
 @dataclass(frozen=True)
 class Rephasing:
+    """A move of one channel of an area to another connection."""
+
     row: int
     phase: int
 

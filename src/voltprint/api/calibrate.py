@@ -110,6 +110,8 @@ CalibrationSource: TypeAlias = Calibration | str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Earlier:
+    """A calibration that is to be updated, or predicted from."""
+
     name: str
     """What to call it in a message."""
     model: FeederModel
@@ -178,8 +180,8 @@ def calibrate(
     holiday_file = holidays if isinstance(holidays, str | os.PathLike) else None
     intake.find(readings, [holiday_file, *books.files, *(earlier.files if earlier else [])])
     samples = intake.samples()
-    grid, placed, records = for_calibration(samples, records, feeder, intake)
-    measurements, metering = measure(feeder, placed, grid, samples.name)
+    cleaned, placed, records = for_calibration(samples, records, feeder, intake)
+    measurements, metering = measure(feeder, placed, cleaned, samples.name)
     check_for_calibration(measurements, samples.name, notes)
     if earlier:
         measurements = earlier.model.on_same_clock(measurements, samples.name)

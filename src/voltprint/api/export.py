@@ -1,4 +1,4 @@
-"""Write a reconstructed or calibrated grid for another tool."""
+"""Write a reconstructed or calibrated network for another tool."""
 
 import os
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ NAMES = "names.csv"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Export:
-    """A grid model in another tool's format."""
+    """A network model in another tool's format."""
 
     file_name: str
     """``Master.dss`` or ``network.json``."""

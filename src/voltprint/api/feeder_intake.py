@@ -35,7 +35,7 @@ def for_calibration(
     listed = set(records.table.meter[records.table.role != "customer"])
     if not listed:
         place_meters(feeder, records)  # This raises the error that says what is missing.
-    readings = intake.grid(_only(samples, listed, intake.notes))
+    readings = intake.on_time_grid(_only(samples, listed, intake.notes))
     points = records.installations.only(listed).service_point
     gone = set(join_replaced(readings, points, intake.notes))
     if unread := sorted(listed - set(readings.meter)):
@@ -63,7 +63,7 @@ def for_prediction(samples: Samples, model: FeederModel, intake: Intake) -> tupl
     heirs = {point: meter for meter, point in installed.service_point.items() if meter in placed - {*samples.meter}}
     alone = {heirs[point]: old for old in samples.meter if (point := installed.service_point.get(old)) in heirs}
     samples = renamed(samples, {old: heir for heir, old in alone.items()})
-    readings = intake.grid(samples)
+    readings = intake.on_time_grid(samples)
     join_replaced(readings, installed.service_point, intake.notes)
     return _cleaned(readings, model.feeder, model.metering.meter, intake), samples
 

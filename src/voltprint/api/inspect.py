@@ -177,7 +177,7 @@ def _try_cleaning(samples: Samples, records: Records, intake: Intake) -> tuple[p
     """The table of channels as they were read, and what would stop each command."""
     obstacles = feeder_obstacles(samples, records)
     try:
-        readings = intake.grid(samples)
+        readings = intake.on_time_grid(samples)
     except InputError as error:
         return pd.DataFrame(columns=CHANNEL_COLUMNS), dict.fromkeys(COMMANDS, str(error))
     channels = _channel_table(readings, records)

@@ -54,7 +54,7 @@ class Intake:
 
     def clean(self, samples: Samples, records: Records) -> tuple[Readings, pd.DataFrame]:
         """The LV readings on a time grid and mended; and the roster, which gives each channel's record and row."""
-        readings = cleaned(self.grid(samples), records, self)
+        readings = cleaned(self.on_time_grid(samples), records, self)
         return readings, enrol(readings, samples.name, records, self)
 
     def records(self, meters: Source | None, *, exact_names: bool = False) -> Records:
@@ -95,7 +95,7 @@ class Intake:
         same = same_but_for_zeros(records.table.meter, read, "meter", [] if notes is None else notes)
         return records.renamed("meter", {own: read for own, read in same.items() if len(read) > len(own)})
 
-    def grid(self, samples: Samples) -> Readings:
+    def on_time_grid(self, samples: Samples) -> Readings:
         """The samples on a regular time grid, with a note or a fault for any that had to be moved or left out."""
         return on_time_grid(samples, self.notes, self.faults)
 

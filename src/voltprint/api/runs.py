@@ -272,7 +272,7 @@ def sketch_part(holdings: Holdings, options: ReadingOptions, numbers: pd.Series)
     """`numbers` gives each meter's number in the run. A part that cannot be used says so when it is solved."""
     intake = Intake(options, silent)
     try:
-        readings = intake.grid(_gather(holdings, intake))
+        readings = intake.on_time_grid(_gather(holdings, intake))
     except InputError:
         return Sketch(numbers.to_numpy(), np.zeros(len(numbers), int), np.zeros((1, WIDTH), np.float16))
     return sketch(readings, numbers[readings.meter].to_numpy())
