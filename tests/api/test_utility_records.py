@@ -99,7 +99,7 @@ def enrolled(readings, meters):
     intake = Intake(NO_OPTIONS, silent)
     intake.find(readings, [meters])
     samples, records = intake.match(intake.samples(), intake.records(meters))
-    grid = intake.grid(samples)
+    grid = intake.on_time_grid(samples)
     return grid, enrol(grid, samples.name, records, intake), intake.notes
 
 

@@ -120,7 +120,7 @@ def _misfit(area: Area, load: Demand, found: Loops, hidden: float) -> str:
     if hidden > MOST_HIDDEN:
         return "Too much of the voltage drop comes from load that no meter shows."
     if len(resistance) < max(np.sum(area.heard & load.headed[area.phase]) / 2, 1):
-        return "Too few of the voltages follow their meters' power."
+        return "Too few meters show a drop in voltage when their own load rises."
     if with_head and resistance.max() < LEAST_OHM:
         return "The voltages fall too little with load for a cable; check the units."
     return ""

@@ -100,7 +100,7 @@ def find(
     names = Names(recorded, np.concatenate([supplies.transformer, left]), taken, part)
     found = answers(usable, names, supplies.transformer, inference.connections(supplies), inference.sureness(supplies))
     moves, faults = changes(usable, names, inference, spelling)
-    other = f"Grouped by {choice.method}; the confidence is the default method's in that answer."
+    other = f"Grouped by {choice.method}. The default method worked out the confidence."
     evidence = sentences(inference, found, names) if choice.method == "auto" else [other] * len(usable)
     found["evidence"] = after_moves(usable, evidence, moves, spelling)
     placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status", "lettered"]])
@@ -164,8 +164,9 @@ def _notes(usable: pd.DataFrame, inference: Inference, names: Names, ties: list[
         yield Note(f"The voltages strongly disagree with the field check of {disputed}.", NoteCode.DISPUTED_CHECK)
     if inference.traces and inference.traces.silent:
         yield Note(
-            "Customers who are recorded together have hardly more in common than others, so the voltages were not used "
-            "and the records stand unconfirmed. The readings may be too few or too coarse.",
+            "Customers who are recorded on one transformer have voltages that are hardly more alike than any others. "
+            "So the voltages were not used, and the records stand unconfirmed. "
+            "The readings may be too few or too coarse.",
             NoteCode.WEAK_EVIDENCE,
         )
     if (usable.transformer == "").all():

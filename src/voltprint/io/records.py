@@ -17,7 +17,7 @@ from voltprint.io.tables.timestamps import parse_dates
 from voltprint.io.tables.titles import PHASE_SETS, plain
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS
-from voltprint.model.records import INSTALLATION, KEY, UPSTREAM, Records
+from voltprint.model.records import IN_NETWORK, INSTALLATION, KEY, UPSTREAM, Records
 from voltprint.model.supply import PAIRS, THREE_PHASE, UNNAMED_PHASE, Spelling, joined, names_in
 from voltprint.preprocess.ids import fillers, respellings, says_unknown
 
@@ -42,7 +42,7 @@ ORDERS = ("dmy", "mdy")
 
 LAYOUT = Layout(
     required=("meter",),
-    optional=("transformer", *UPSTREAM, "phase", "role", "channel", "verified", *INSTALLATION),
+    optional=("transformer", *UPSTREAM, "phase", "role", "channel", "verified", *INSTALLATION, *IN_NETWORK),
     keeps_all=True,
 )
 ROLE_WORDS = {
@@ -103,6 +103,7 @@ def read_records(
         "voltage_multiplier": _ratios(table, "voltage_multiplier"),
         "service_point": texts(table, "service_point").map(blank_if_missing),
         **{column: place_names(table, column) for column in UPSTREAM},
+        **{column: texts(table, column).map(blank_if_missing) for column in IN_NETWORK},
     }
     rows = pd.DataFrame({name: own.rows() for name, own in cells.items()}, dtype=str)
     filled = (rows != "").any(axis=1)

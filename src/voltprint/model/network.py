@@ -28,7 +28,7 @@ COLUMNS: dict[str, dict[str, str | float | int | bool]] = {
     "lines": {
         **{"id": "", "from_bus": NO_ROW, "to_bus": NO_ROW, "in_service": True},
         **{"r_ohm": np.nan, "x_ohm": np.nan, "r0_ohm": np.nan, "x0_ohm": np.nan},
-        **{"length_m": np.nan, "rating_a": np.nan},
+        **{"charging_siemens": 0.0, "length_m": np.nan, "rating_a": np.nan},
     },
     "transformers": {
         **{"id": "", "hv_bus": NO_ROW, "lv_bus": NO_ROW, "in_service": True, "phases": THREE_PHASE},
@@ -36,7 +36,10 @@ COLUMNS: dict[str, dict[str, str | float | int | bool]] = {
         **{"r_ohm": 0.0, "x_ohm": 0.0, "g_siemens": 0.0, "b_siemens": 0.0},
     },
     "switches": {"id": "", "bus": NO_ROW, "other_bus": NO_ROW, "line": NO_ROW, "transformer": NO_ROW, "closed": True},
-    "shunts": {"id": "", "bus": NO_ROW, "in_service": True, "g_siemens": 0.0, "b_siemens": 0.0},
+    "shunts": {
+        **{"id": "", "bus": NO_ROW, "in_service": True},
+        **{"g_siemens": 0.0, "b_siemens": 0.0, "steps": 1, "steps_on": 1},
+    },
     "meters": {"id": "", "role": "customer", "bus": NO_ROW, "transformer": NO_ROW},
     "loads": {"id": "", "channel": "", "bus": NO_ROW, "phases": THREE_PHASE, "p_w": np.nan, "q_var": np.nan},
 }
@@ -78,20 +81,26 @@ class Network:
     ``rotation`` is 1 if phase B lags A and -1 if it leads. ``b_deg`` and ``c_deg`` are counted from A in that order.
     """
     lines: pd.DataFrame = field(default_factory=lambda: elements("lines"))
-    """Positive- and zero-sequence impedance over the whole length, with the neutral folded in."""
+    """Positive- and zero-sequence impedance over the whole length, with the neutral folded in.
+
+    ``charging_siemens`` is ωC for one phase over the whole length.
+    """
     transformers: pd.DataFrame = field(default_factory=lambda: elements("transformers"))
-    """R, X, G and B are for one phase, seen from the HV side, and a magnetising B is positive.
+    """R, X, G and B are for one phase, seen from the HV side at the neutral tap. A magnetising B is positive.
+
+    At another tap, R and X are (1 + tap)² times as large, and G and B as many times smaller. A transformer that feeds
+    further MV lines or transformers is a regulator.
 
     ``phases`` is ABC, or the phase or pair that feeds a centre-tapped single-phase transformer.
     """
     switches: pd.DataFrame = field(default_factory=lambda: elements("switches"))
     """Each joins its ``bus`` to another bus, to a line or to a transformer."""
     shunts: pd.DataFrame = field(default_factory=lambda: elements("shunts"))
-    """Admittance for one phase. As for transformers, B is positive for a reactor and negative for a capacitor."""
+    """Admittance for one phase and one of its ``steps``. B is positive for a reactor and negative for a capacitor."""
     meters: pd.DataFrame = field(default_factory=lambda: elements("meters"))
     """Each is at a bus. A head or primary meter also has the transformer whose power it counts."""
     loads: pd.DataFrame = field(default_factory=lambda: elements("loads"))
-    """Constant power at the ``time`` of the source, on a phase, between two, or shared evenly by ABC."""
+    """Constant power at the source's ``time``, on a phase, between two, or shared by ABC. A generator's is negative."""
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -214,6 +223,15 @@ PARAMETERS = ("r_ohm", "x_ohm", "g_siemens", "b_siemens")
 """The rows of an impedance array. A line's G and B are zero."""
 
 
+def by_tap(tap_percent: Floats) -> Floats:
+    """A transformer's ``PARAMETERS`` at a tap over those at the neutral one, along a new first axis.
+
+    The tap is on the HV winding, so impedances are fixed as seen from LV. From HV they go with the turns squared.
+    """
+    squared = (1 + tap_percent / 100) ** 2
+    return np.stack([squared, squared, 1 / squared, 1 / squared])
+
+
 @dataclass(frozen=True)
 class Feeder:
     """A radial MV feeder, as the arrays that the MV power flow works on.
@@ -268,6 +286,22 @@ class Feeder:
     def meter_kva(self) -> Floats:
         """The rating of all the transformers that each meter's power passes."""
         return np.concatenate([[self.kva.sum()], self.kva, self.kva])
+
+    @property
+    def meter_parent(self) -> Ints:
+        """For each meter, the row of the next one upstream that counts all its power, or -1. That row may be blank."""
+        rows = np.arange(self.primaries.stop)
+        return np.r_[-1, rows[self.primaries], np.zeros(len(self.kva), int)]
+
+    @property
+    def meter_ohm(self) -> Floats:
+        """The booked R and X from the source to each meter, referred to that meter's voltage: (2, meters)."""
+        return self.booked[:2] @ self.meter_path.T * (self.meter_nominal_v / self.nominal_v) ** 2
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one tree of lines and transformers, with no ring, regulator, capacitor or charging."""
+        return True
 
     @cached_property
     def meter_path(self) -> Floats:

@@ -17,7 +17,9 @@ KEY = ["meter", "channel"]
 FIELDS = ["role", "transformer", "phase", "verified"]
 INSTALLATION = ["multiplier", "voltage_multiplier", "service_point"]
 UPSTREAM = ["mv_feeder", "substation"]
-COLUMNS = [*KEY, *FIELDS, *INSTALLATION, *UPSTREAM]
+IN_NETWORK = ["bus", "load"]
+"""Where a meter is in the utility's network model."""
+COLUMNS = [*KEY, *FIELDS, *INSTALLATION, *UPSTREAM, *IN_NETWORK]
 PLANE = ["x", "y"]
 UNKNOWN_TRANSFORMER = {**dict.fromkeys(UPSTREAM, ""), "kva": np.nan, "phases": "", **dict.fromkeys(PLANE, np.nan)}
 """The columns of ``Records.transformers``, and what each holds where nothing is known."""

@@ -11,7 +11,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from voltprint.model.network import COLUMNS, LEGS, NO_ROW, PAIRED, PARAMETERS, Circuit, Feeder, Network, elements
+from voltprint.model.network import (
+    COLUMNS,
+    LEGS,
+    NO_ROW,
+    PAIRED,
+    PARAMETERS,
+    Circuit,
+    Feeder,
+    Network,
+    by_tap,
+    elements,
+)
 from voltprint.model.notes import ErrorCode, InputError, examples
 from voltprint.model.supply import CONNECTIONS
 from voltprint.numerics.arrays import Bools, Floats, Ints, Texts
@@ -113,7 +124,7 @@ def with_feeder(
     Args:
         network: The network from which the feeder was made.
         feeder: Gives the order of the other arguments.
-        impedance: ``PARAMETERS`` by branch, in ohms and siemens.
+        impedance: ``PARAMETERS`` by branch, in ohms and siemens, at these taps.
         tap_percent: Each transformer's HV turns above nominal.
         meter: The id for each row of ``Measurements``, blank where there is no meter.
         peak: Becomes the source's voltage, and a load on each transformer.
@@ -123,7 +134,7 @@ def with_feeder(
     line_names, names = np.split(feeder.name, [feeder.lines])
     line_rows, rows = _rows(lines.id[own_lines], line_names), _rows(transformers.id[own_transformers], names)
     lines.loc[line_rows, ["r_ohm", "x_ohm"]] = impedance[:2, : feeder.lines].T
-    transformers.loc[rows, list(PARAMETERS)] = impedance[:, feeder.lines :].T
+    transformers.loc[rows, list(PARAMETERS)] = (impedance[:, feeder.lines :] / by_tap(tap_percent)).T
     transformers.loc[rows, "tap_percent"] = tap_percent
     hv_bus, lv_bus = transformers.loc[rows, ["hv_bus", "lv_bus"]].to_numpy().T
     meters = {

@@ -23,6 +23,8 @@ LONG_SILENCE = 200
 """Intervals without any reading that separate one period from the next."""
 SHORTEST_PERIOD = 12
 MOST_TIMES_PER_USED = 30
+MOST_TIMES_PER_CAMPAIGN = 200
+"""A period about as long as the main one is another campaign of measurement, and may be this much further away."""
 FASTER = 0.7
 SLOWER = 1.6
 """A channel whose usual gap is outside these is on another interval, not merely on another minute."""
@@ -132,10 +134,12 @@ def within_main_span(slots: Ints, counts: Ints) -> Bools:
     periods = np.split(np.arange(len(slots)), np.flatnonzero(np.diff(slots) > LONG_SILENCE) + 1)
     main, *others = sorted(periods, key=lambda period: -counts[period].sum())
     first, last, used = slots[main[0]], slots[main[-1]], len(np.unique(slots[main]))
+    longest = used
     for period in others:
         start, end, more = min(first, slots[period[0]]), max(last, slots[period[-1]]), len(np.unique(slots[period]))
         crowd = counts[period].sum() / more >= 0.1 * counts[main].sum() / len(np.unique(slots[main]))
-        if crowd and more >= SHORTEST_PERIOD and end - start < MOST_TIMES_PER_USED * (used + more):
+        most = MOST_TIMES_PER_CAMPAIGN if 4 * more >= longest else MOST_TIMES_PER_USED
+        if crowd and more >= SHORTEST_PERIOD and end - start < most * (used + more):
             first, last, used = start, end, used + more
     return (slots >= first) & (slots <= last)
 

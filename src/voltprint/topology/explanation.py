@@ -22,8 +22,8 @@ DECIDERS = {
     "ratings": "The other transformer is too small to carry it",
     "upstream": "Its voltage follows the MV supply of this transformer",
     "heads": "A head meter or a field check names its group",
-    "meters": "Its meter's other channels place it",
-    "transformers": "It fits what transformers are like on this grid",
+    "meters": "Its meter's other channels show where it is",
+    "transformers": "This answer best matches the usual size and phases of transformers here",
 }
 """How each term of the score is told when it decides. The voltage and the records are told in every sentence."""
 

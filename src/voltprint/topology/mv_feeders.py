@@ -89,7 +89,7 @@ def _mean(series: Floats, group: Ints, weight: Floats) -> Floats:
 
 def _sentence(others: int, likeness: float) -> str:
     if not others:
-        return "No other transformer is on this feeder, so it rests on its record and on following no other feeder."
+        return "No other transformer is on this feeder. The record is kept, as its voltage follows no other feeder's."
     company = "the other transformer" if others == 1 else f"the {others} other transformers"
     verb = "moves with" if likeness > 0.1 else "has little in common with"
     return f"Its voltage {verb} {company} on this feeder (r = {likeness:.2f})."

@@ -73,6 +73,10 @@ def _feeder(network: Network) -> Network:
     network = network.only(buses=buses, lines=own_lines, transformers=own_transformers, switches=network.couplers)
     lines, transformers = network.lines, network.transformers
     magnetised = transformers[(transformers.g_siemens != 0) | (transformers.b_siemens != 0)]
+    per_turns = (1 + magnetised.tap_percent / 100) ** -2
+    magnetised = magnetised.assign(
+        g_siemens=magnetised.g_siemens * per_turns, b_siemens=magnetised.b_siemens * per_turns
+    )
     return replace(
         network,
         lines=lines.fillna({"r0_ohm": lines.r_ohm, "x0_ohm": lines.x_ohm}),
@@ -140,10 +144,10 @@ def lines_for_export(network: Network) -> Iterable[Row]:
 def per_unit_impedance(transformer: Row) -> complex:
     """A transformer's series impedance on its rating S and its tapped HV voltage, as all three tools expect it.
 
-    z = (R + jX) · S / (U · (1 + tap))², where U is the rated HV voltage.
+    z = (R + jX) · S / U², where R and X are those at the neutral tap, and U is the rated HV voltage.
     """
     ohm = complex(transformer.r_ohm, max(transformer.x_ohm, least_ohm(transformer.hv_v)))
-    return ohm * 1e3 * transformer.kva / (transformer.hv_v * (1 + transformer.tap_percent / 100)) ** 2
+    return ohm * 1e3 * transformer.kva / transformer.hv_v**2
 
 
 def tap_changer(transformer: Row) -> tuple[int, float, int]:

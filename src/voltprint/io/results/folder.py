@@ -58,7 +58,7 @@ def check_folder(folder: Path, names: Collection[str], inputs: Iterable[Path]) -
     ours, inputs = results_in(folder), [path for path in inputs if path.exists()]
     if folder / STRUCTURE in ours and (folder / STRUCTURE).exists() and STRUCTURE not in names:
         raise InputError(
-            f"{folder}: holds a network model that this result would outdate; choose another output folder",
+            f"{folder}: holds a stored model that would not match the new result; choose another output folder",
             ErrorCode.WOULD_OVERWRITE,
         )
     for target in (folder / name for name in (*names, MANIFEST) if (folder / name).exists()):
