@@ -6,11 +6,12 @@ import numpy as np
 import opendssdirect as dss
 import pytest
 
-from voltprint.simulate import SPLIT_PHASE, TownSpec
+from voltprint.simulate import SPLIT_PHASE, FailingNeutral, TownSpec
 from voltprint.simulate.circuit import list_loads, load_kva
 from voltprint.simulate.demand import draw_demand
 from voltprint.simulate.layout import lay_out_grid
-from voltprint.simulate.power_flow import solve_flow
+from voltprint.simulate.neutrals import nodes_beyond, plan_neutrals
+from voltprint.simulate.power_flow import list_points, solve_flow
 from voltprint.simulate.supply import draw_supply
 
 SMALL = TownSpec(transformers=4, homes=(8, 20), three_phase_share=0.3, days=0.8, business_load_share=0.1)
@@ -26,13 +27,14 @@ WIRE = {"A": 1, "B": 2, "C": 3, "1": 1, "2": 2, "N": 4}
 
 def bus(grid, node, conductors):
     """Each LV network's neutral is earthed once, at a transformer. On the MV side it is part of the lines' matrices."""
-    earthed = grid.nodes.kind[node] not in ("main", "service")
+    earthed = grid.nodes.kind[node] not in ("main", "service") and node not in grid.failing_neutrals
     earthed &= grid.nodes.transformer[node] not in set(grid.nodes.transformer[grid.ties.to_node])
     return f"n{node}." + ".".join(str(0 if earthed and name == "N" else WIRE[name]) for name in conductors)
 
 
 def cable(grid, name, start, end, row):
     phase, neutral = complex(row.phase_r_ohm, row.phase_x_ohm), complex(row.neutral_r_ohm, row.neutral_x_ohm)
+    neutral += grid.failing_neutrals.get(end, 0)
     wires, z = ("ABC", phase * np.eye(3) + neutral) if row.kind == "mv" else ("ABCN", np.diag([phase] * 3 + [neutral]))
     if grid.nodes.transformer[end] in set(grid.transformers.query("secondary == 'delta'").transformer):
         wires, z = "ABC", phase * np.eye(3)
@@ -46,7 +48,7 @@ def transformer(grid, unit):
     mv, lv, kv, high_kv = f"n{unit.mv_node}", f"n{unit.lv_node}", unit.phase_v / 1000, 10 + unit.tap_percent / 10
     if unit.phase == "ABC":
         primary = "delta leadlag=lead" if unit.vector_group[0] == "D" else "wye"
-        lv = bus(grid, unit.lv_node, "ABCN")
+        lv = bus(replace(grid, failing_neutrals={}), unit.lv_node, "ABCN")
         shape = f"phases=3 buses=[{mv} {lv}] kvs=[{high_kv} {kv * 3**0.5}] wdg=1 conn={primary}"
     else:
         mv = bus(grid, unit.mv_node, (unit.phase + "N")[:2])
@@ -60,7 +62,7 @@ def transformer(grid, unit):
     return f"new transformer.{unit.transformer} {shape} kvas=[{ratings}] {impedance}"
 
 
-def solve_in_opendss(grid, demand, supply):
+def solve_in_opendss(grid, demand, supply, more=()):
     r, x = np.array([0.15, 1]) * 10_000**2 / 150e6 / np.hypot(0.15, 1)
     lines = grid.nodes[grid.nodes.kind.isin(["mv", "main", "service"])]
     script = [
@@ -74,7 +76,7 @@ def solve_in_opendss(grid, demand, supply):
         kv = 0.23 if grid.nodes.transformer[load.node] else 5.8
         place = f"phases=1 bus1={bus(grid, load.node, load.across)} kv={kv} vminpu=0.1 vlowpu=0.05 vmaxpu=2"
         script.append(f"new load.l{load.Index} {place} kw={kva.real} kvar={kva.imag}")
-    for command in [*script, "set tolerance=1e-8 maxiterations=200", "solve"]:
+    for command in [*script, *more, "set tolerance=1e-8 maxiterations=200", "solve"]:
         dss.Text.Command(command)
     assert dss.Solution.Converged()
     return dict(zip(dss.Circuit.AllNodeNames(), np.array(dss.Circuit.AllBusVolts()).view(complex), strict=True))
@@ -97,3 +99,36 @@ def test_voltages_and_head_powers_match_at_the_evening_peak(spec):
         dss.Circuit.SetActiveElement(f"transformer.{name}")
         secondary_kw = -sum(dss.CktElement.TotalPowers()[2::2])
         assert flow.p_kw[0, flow.points.meter == f"{name}-head"].sum() == pytest.approx(secondary_kw, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kind", "place", "ohm"),
+    [
+        ("star", "main", 1),
+        ("star", "star point", 0.3),
+        ("star", "service", 500),
+        ("split", "service", 2),
+    ],
+)
+def test_a_failing_neutral_matches_an_explicit_one_with_loads_of_constant_impedance(kind, place, ohm):
+    spec = SMALL if kind == "star" else replace(SPLIT, leg_meter_share=1, half_voltage_share=0, network_meter_share=0)
+    spec = replace(spec, pv_share=0, failing_neutrals=(FailingNeutral(place=place, ohm=ohm),))
+    rng = np.random.default_rng(2)
+    sound, evening = lay_out_grid(spec, rng), slice(-1, None)
+    demand, supply = draw_demand(spec, sound, rng).during(evening), draw_supply(spec, sound, rng).during(evening)
+    node = plan_neutrals(spec, sound, list_points(sound), rng)[0].node
+    grid = replace(sound, failing_neutrals={node: ohm})
+
+    def across(grid, volts, rows):
+        ends = [[bus(grid, row.node, wire) for wire in row.across] for row in rows.itertuples()]
+        return np.array([abs(volts.get(first, 0) - volts.get(second, 0)) for first, second in ends])
+
+    loads = list_loads(grid, demand, supply)
+    loads = loads[loads.node.isin(nodes_beyond(grid, node))]
+    sound_v = across(sound, solve_in_opendss(sound, demand, supply), loads)
+    more = [f"edit load.l{k} model=2 kv={volts / 1000}" for k, volts in zip(loads.index, sound_v, strict=True)]
+    more += [f"new reactor.star phases=1 bus1=n{node}.4 bus2=n{node}.0 r={ohm} x=0"] * (place == "star point")
+    flow = solve_flow(grid, demand, supply)
+    expected_v = across(grid, solve_in_opendss(grid, demand, supply, more), flow.points)
+    assert np.abs(flow.voltage_v - solve_flow(sound, demand, supply).voltage_v).max() > 0.5
+    np.testing.assert_allclose(flow.voltage_v[0], expected_v, atol=0.05)

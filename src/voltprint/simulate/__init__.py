@@ -25,7 +25,7 @@ from voltprint.simulate.presets import (
     SPARSE,
     SPLIT_PHASE,
 )
-from voltprint.simulate.spec import Changes, Faults, TownSpec
+from voltprint.simulate.spec import Changes, FailingNeutral, Faults, TownSpec
 from voltprint.simulate.town import Town, simulate_town
 
 __all__ = [
@@ -51,6 +51,7 @@ __all__ = [
     "SPARSE",
     "SPLIT_PHASE",
     "Changes",
+    "FailingNeutral",
     "Faults",
     "FeederSpec",
     "Grid",

@@ -1,4 +1,4 @@
-"""Changes to a town's grid, before the record starts or interval_of_change through it."""
+"""Changes to a town's grid, before the record starts or partway through it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ Stages = dict[int, Grid]
 
 
 class Change(StrEnum):
-    """The values of `kind` in `Town.changes`."""
+    """The values of `kind` in `Town.changes`. Failing neutrals are in `Town.neutrals` instead."""
 
     PHASE_MOVE = "phase move"
     TRANSFORMER_MOVE = "transformer move"
@@ -34,6 +34,7 @@ class Change(StrEnum):
     TAP_CHANGE = "tap change"
     LOOSENED_JOINT = "loosened joint"
     MV_TRANSFER = "mv transfer"
+    NEUTRAL = "failing neutral"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Event:
 
     A loosened joint adds `extra_ohm` to the phase conductor of the meter's service cable, or half to each of two.
     In an MV transfer, `to_node` is the LV terminals of the transformer whose MV node the subject comes to share.
+    A failing neutral has `extra_ohm` from then on, in the neutral that leads to `to_node`.
     """
 
     kind: Change
@@ -203,6 +205,9 @@ def apply_event(grid: Grid, event: Event) -> Grid:
             conductors = 1 if NEUTRAL in home["across"] else 2
             nodes.loc[[home["node"]], ["phase_r_ohm", "loop_r_ohm"]] += event.extra_ohm / conductors
             return replace(grid, nodes=nodes)
+        case Change.NEUTRAL:
+            ohms = grid.failing_neutrals | {event.to_node: event.extra_ohm}
+            return replace(grid, failing_neutrals={node: ohm for node, ohm in ohms.items() if ohm})
         case Change.NEW_PV:
             return grid
 

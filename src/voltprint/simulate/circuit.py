@@ -251,11 +251,11 @@ class Secondaries:
         units, nodes = grid.swept, grid.swept_nodes
         self.terminals = conductor_rows(units["lv_node"].to_numpy())
         self._rows = conductor_rows(nodes)
-        self._upstream = sparse.kron(_paths(grid), sparse.eye_array(3), "csr")
+        self._upstream = sparse.kron(paths_up(grid, nodes), sparse.eye_array(3), "csr")
         self._turns = self._upstream @ _ideal_transformers(grid)
         branch_ohm = np.zeros((len(grid.nodes), 3, 3), complex)
         branch_ohm[nodes] = circuit_ohm(grid, nodes)
-        branch_ohm[units["lv_node"]] = _winding_ohm(units)
+        branch_ohm[units["lv_node"]] = winding_ohm(units)
         order = np.arange(len(branch_ohm) + 1)
         self._branch_ohm = sparse.bsr_array((branch_ohm, order[:-1], order)).tocsr()
         self._branch_ohm.eliminate_zeros()
@@ -292,10 +292,10 @@ class Secondaries:
         return self._upstream[:, self.terminals].T @ current_ka
 
 
-def _paths(grid: Grid) -> sparse.csr_array:
-    """Nodes by nodes: 1 where the column lies on the way from a swept node up to its terminals, both included."""
+def paths_up(grid: Grid, nodes: Ints) -> sparse.csr_array:
+    """Nodes by nodes: 1 where the column lies on the way from one of the LV `nodes` up to its terminals, both included."""
     parent, inner = grid.nodes["parent"].to_numpy(), (grid.nodes["kind"] != "terminals").to_numpy()
-    rows, columns = [grid.swept_nodes], [grid.swept_nodes]
+    rows, columns = [nodes], [nodes]
     while (climbing := inner[columns[-1]]).any():
         rows.append(rows[-1][climbing])
         columns.append(parent[columns[-1][climbing]])
@@ -314,13 +314,13 @@ def _ideal_transformers(grid: Grid) -> sparse.csr_array:
     return secondary.T @ primary.multiply(ratio[:, None]).tocsr()
 
 
-def _winding_ohm(units: pd.DataFrame) -> Phasors:
+def winding_ohm(units: pd.DataFrame) -> Phasors:
     """Each transformer's 3 by 3 impedance matrix at its LV terminals.
 
     A centre-tapped unit has interlaced windings: in per unit, 0.5 R + j 0.8 X in the primary, and R + j 0.4 X in each
     half of the secondary. A load across both legs then sees R + j X.
     """
-    base_ohm = units["phase_v"] ** 2 / (1000 * units["rated_kva"])
+    base_ohm = units["phase_v"] ** 2 / (1000 * units["rated_kva"]) * np.where(units["phase"] == "ABC", 3, 1)
     r, z = ((base_ohm * units[name] / 100).to_numpy()[:, None, None] for name in ("ukr_percent", "uk_percent"))
     x = np.sqrt(z**2 - r**2)
     centre_tapped = ((0.5 * r + 0.8j * x) * OPPOSED + (r + 0.4j * x) * np.eye(3)) / 4

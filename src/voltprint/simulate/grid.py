@@ -57,6 +57,8 @@ class Grid:
         nominal_v: As in the spec.
         ties: The cables between two LV networks: `kind` (parallel or tied), `from_node`, `to_node`, `length_m`, and the
             same four impedances as in `nodes`.
+        failing_neutrals: The extra resistance in Ω in the neutral that leads to each of some nodes. The nodes' own
+            impedances leave it out.
     """
 
     nodes: pd.DataFrame
@@ -67,6 +69,7 @@ class Grid:
     ties: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=["kind", "from_node", "to_node", "length_m", *CABLE_OHMS])
     )
+    failing_neutrals: dict[int, float] = field(default_factory=dict)
 
     @property
     def all_channels(self) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from voltprint.simulate.circuit import OVERLOADED, Loads, Secondaries, build_mod
 from voltprint.simulate.demand import Demand
 from voltprint.simulate.draws import STEPS_PER_DAY
 from voltprint.simulate.grid import NEUTRAL, PHASES, TERMINALS, Grid, Phasors, conductor_rows
+from voltprint.simulate.neutrals import shift_neutral
 from voltprint.simulate.supply import Regulators, Supply
 
 TOLERANCE_PU = 1e-5
@@ -99,7 +100,8 @@ class _CoupledSolver:
         self._grid = grid
         self._incidence = grid.incidence(loads["node"], loads["across"])
         self._all_in_star = grid.swept.empty and loads["across"].str.endswith(NEUTRAL).all()
-        self._needs_angles = not (self._all_in_star and grid.all_channels["across"].str.endswith(NEUTRAL).all())
+        to_neutral = self._all_in_star and grid.all_channels["across"].str.endswith(NEUTRAL).all()
+        self._needs_angles = bool(grid.failing_neutrals) or not to_neutral
         load_nodes = pd.unique(np.append(loads["node"][~loads["node"].isin(grid.swept_nodes)], grid.swept["mv_node"]))
         self._load_rows = conductor_rows(load_nodes)
         self._model = build_model(grid, load_nodes)
@@ -111,6 +113,12 @@ class _CoupledSolver:
     def solve_batch(self, demand: Demand, supply: Supply, regulators: Regulators | None) -> tuple[Phasors, Phasors]:
         """As conductors by steps: the volts, and the kVA that a home takes or that a transformer's terminals give."""
         loads = Loads(self._incidence, load_kva(demand, supply))
+        volts, kva = self._solve_sound(loads, supply, regulators)
+        for node in self._grid.failing_neutrals:
+            shift_neutral(self._grid, node, loads, volts, kva)
+        return volts, kva
+
+    def _solve_sound(self, loads: Loads, supply: Supply, regulators: Regulators | None) -> tuple[Phasors, Phasors]:
         terminals = conductor_rows(self._grid.transformers["lv_node"].to_numpy())
         if self._all_in_star:
             kva = loads.incidence.T @ loads.kva

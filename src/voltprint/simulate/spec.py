@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from datetime import date
 from numbers import Integral, Real
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -43,6 +43,8 @@ class CheckedSpec:
             self._require(name, _is_count(value), "a whole number, 0 or more")
         elif kind is bool:
             self._require(name, isinstance(value, bool), "True or False")
+        elif get_origin(kind) is Literal:
+            self._require(name, value in get_args(kind), f"one of {', '.join(map(repr, get_args(kind)))}")
         elif kind == tuple[int, int] or (kind == tuple[int, int] | None and value is not None):
             self._require(name, _is_range(value, _is_count), "whole numbers (low, high) with 0 < low <= high")
         elif kind == tuple[float, float]:
@@ -176,6 +178,25 @@ class Faults(CheckedSpec):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FailingNeutral(CheckedSpec):
+    """A resistance in a neutral conductor. The loads beyond it act as constant impedances while it lasts.
+
+    It is planted at random among the places beyond which reporting homes read at least two phases, or both legs, to
+    the neutral. Each falls on another transformer, and none on a tied one. `Town.neutrals` has the truth.
+
+    Attributes:
+        place: In one cable of a `main`; between a transformer's `star point` or centre tap and its neutral bar, where
+            the head sees it too; or in the `service` cable of one three-phase or split-phase home.
+        ohm: From a few tenths for a corroded joint to hundreds for a neutral that is all but open.
+        timing: `always`; `from a date` in the middle 60% of the record; or `on and off`, three times from such a date.
+    """
+
+    place: Literal["main", "star point", "service"] = "main"
+    ohm: float = 1.0
+    timing: Literal["always", "from a date", "on and off"] = "always"
+
+
+@dataclass(frozen=True, kw_only=True)
 class TownSpec(CheckedSpec):
     """A town's grid, its load, its meters and its records. Vary one with `dataclasses.replace`.
 
@@ -276,6 +297,7 @@ class TownSpec(CheckedSpec):
         bad_joints: Reporting single-phase homes with extra resistance in the phase conductor of their service cable,
             throughout the record. It counts in their true `loop_r_ohm`.
         bad_joint_ohm: That resistance, which also holds for `Changes.loosened_joints`.
+        failing_neutrals: Resistances in the neutral. The true loop impedances leave them out.
         faults: What goes wrong with the meters.
         changes: What changes in the grid during the record.
     """
@@ -382,6 +404,7 @@ class TownSpec(CheckedSpec):
     bad_joint_ohm: float = 0.5
 
     # Faults and changes
+    failing_neutrals: tuple[FailingNeutral, ...] = ()
     faults: Faults = field(default_factory=Faults)
     changes: Changes = field(default_factory=Changes)
 
@@ -469,6 +492,12 @@ class TownSpec(CheckedSpec):
 
     def _check_faults(self) -> None:
         self._require("faults", isinstance(self.faults, Faults), "a Faults")
+        neutrals = self.failing_neutrals
+        self._require(
+            "failing_neutrals",
+            isinstance(neutrals, tuple) and all(isinstance(one, FailingNeutral) for one in neutrals),
+            "a tuple of FailingNeutral",
+        )
         self._require("days", self.faults == Faults() or self.intervals >= 2, "at least two intervals long with faults")
         if self.faults.shorter_intervals:
             self._require(

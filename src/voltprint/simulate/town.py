@@ -1,7 +1,7 @@
 """Simulate a town from end to end, and write down the answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ from voltprint.simulate.meters import (
     read_meters,
     total_heads,
 )
+from voltprint.simulate.neutrals import neutrals_table, plan_neutrals
 from voltprint.simulate.power_flow import Flow, list_points
 from voltprint.simulate.records import (
     add_places,
@@ -83,6 +84,8 @@ class Town:
             as booked.
         transformer_truth: `transformer` and its `mv_feeder` at the end, with `changed_at` and `mv_feeder_before` if it
             was transferred. `tied_with` is the transformer to which its LV network is joined.
+        neutrals: A row for each meter that reads to the neutral beyond a `FailingNeutral`, heads included: the fault's
+            `transformer`, `place`, `ohm`, `timing` and `since` (blank if it was always there), and the `meter`.
     """
 
     readings: pd.DataFrame
@@ -97,6 +100,7 @@ class Town:
     controls: pd.DataFrame
     transformer_records: pd.DataFrame
     transformer_truth: pd.DataFrame
+    neutrals: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mapping[str, str] = {}) -> Town:
@@ -117,9 +121,9 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
             the spec asks. Also if `rephased` has an unknown or three-phase meter, or a phase that its transformer
             lacks.
     """
-    for_grid, for_demand, for_supply, for_rollout, for_meters, for_records, *others = streams(seed, 15)
+    for_grid, for_demand, for_supply, for_rollout, for_meters, for_records, *others = streams(seed, 16)
     for_unrecorded, for_changes, for_faults, for_joints, for_thefts, *others = others
-    for_outages, for_energy_only, for_places, for_transformer_records = others
+    for_outages, for_energy_only, for_places, for_transformer_records, for_neutrals = others
     grid = rephase(lay_out_grid(spec, for_grid), rephased)
     points = list_points(grid)
     metered = install_meters(spec, grid, points, for_rollout)
@@ -129,7 +133,9 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
 
     changes = plan_events(spec, grid, installed, for_changes)
     events = plan_bad_joints(spec, installed, homes_touched(grid, changes), for_joints) + changes
-    stages = list_stages(grid, events)
+    neutrals = plan_neutrals(spec, grid, points[metered], for_neutrals)
+    failures = [Event(Change.NEUTRAL, "", at, one.node, extra_ohm=ohm) for one in neutrals for at, ohm in one.ohms()]
+    stages = list_stages(grid, sorted(events + failures, key=lambda event: event.interval))
     new_pv = {e.subject: e.interval * spec.steps_per_interval for e in events if e.kind == Change.NEW_PV}
     demand = draw_demand(spec, grid, for_demand, new_pv)
     supply, regulators = draw_supply(spec, grid, for_supply), Regulators(spec, grid)
@@ -169,6 +175,7 @@ def simulate_town(spec: TownSpec = _DEFAULT_SPEC, seed: int = 0, rephased: Mappi
         controls=controls,
         transformer_records=write_transformer_records(spec, stages, unrecorded, for_transformer_records),
         transformer_truth=_transformer_truth_table(spec, stages, changes),
+        neutrals=neutrals_table(spec, stages[max(stages)], points[metered], neutrals),
     )
     if spec.faults.daylight_saving:
         _follow_daylight_saving(spec, town)
@@ -257,6 +264,7 @@ def _follow_daylight_saving(spec: TownSpec, town: Town) -> None:
     ignoring = town.readings["meter"].isin(town.faults.loc[town.faults["kind"] == Kind.DAYLIGHT_SAVING, "meter"])
     steady = town.readings["timestamp"]
     town.readings["timestamp"] = steady.where(ignoring, wall_clock(steady, spec.start, spec.time_zone))
-    for table in (town.truth, town.faults, town.changes, town.joints, town.controls, town.transformer_truth):
+    dated = town.truth, town.faults, town.changes, town.joints, town.controls, town.transformer_truth, town.neutrals
+    for table in dated:
         for name in table.select_dtypes("datetime"):
             table[name] = wall_clock(table[name], spec.start, spec.time_zone)
