@@ -47,11 +47,11 @@ LAYOUT = Layout(
 )
 ROLE_WORDS = {
     "customer": """consumer house household home residential domestic commercial industrial business prosumer load
-        kunde haushalt client cliente klant""",
+        generator producer mv_customer mv_generator kunde haushalt client cliente klant""",
     "head": """transformer trafo tx dt distribution_transformer lv secondary lv_side lv_head feeder_head balance
         supervisor supervision totaliser totalizer""",
     "primary": "hv mv hv_side mv_side transformer_primary",
-    "source": "slack infeed grid feeder_source",
+    "source": "slack infeed grid feeder_source busbar",
 }
 ROLES = {word: role for role, words in ROLE_WORDS.items() for word in (role, *words.split())}
 CHANNEL_ON = dict(zip(("A", "B", "C", "AB", "BC", "CA"), (*CHANNELS[1:], *LINE_CHANNELS), strict=True))

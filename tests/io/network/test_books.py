@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from shutil import make_archive
 
 import numpy as np
 import pandas as pd
@@ -42,9 +43,16 @@ def test_order_and_direction_do_not_matter(order, flip):
 @pytest.mark.parametrize(
     ("lines", "transformers", "source", "message"),
     [
-        (with_line("L5", "B", "C"), TRANSFORMERS, None, "'L5' closes a loop"),
-        (with_line("L5", "D", "S"), TRANSFORMERS, None, "closes a loop"),
-        (with_line("L5", "X", "Y"), TRANSFORMERS, None, "'S', 'X', so the source is ambiguous"),
+        (with_line("L5", "D", "S"), TRANSFORMERS, None, "a line leads to every bus"),
+        (with_line("L5", "D", "D"), TRANSFORMERS, None, "'L5' starts and ends at the same bus"),
+        (with_line("L5", "X", "D"), TRANSFORMERS, None, "'S', 'X', so the source is ambiguous"),
+        (with_line("L5", "X", "Y"), TRANSFORMERS, None, "'L5' is on an island"),
+        (LINES.drop(2), TRANSFORMERS, "S", "'L4' is on an island.*add the missing line"),
+        (LINES.assign(closed=["yes", "", "maybe", "no"]), TRANSFORMERS, None, "row 2: closed 'maybe' is not yes"),
+        (LINES.assign(b_siemens=[0, 94, 0, 0]), TRANSFORMERS, None, "'L2' has b_siemens over"),
+        (LINES, TRANSFORMERS.assign(lv_kv=[0.4, 10]), None, "'T2' needs hv_kv above lv_kv, or an lv_bus"),
+        (LINES, TRANSFORMERS.assign(hv_kv=[10, 20]), None, "far from the other transformers'"),
+        (LINES, TRANSFORMERS, " , ", "the source bus is blank"),
         (with_line("L5", "X", "Y"), TRANSFORMERS, "S", "'L5' is on an island"),
         (with_line("T1", "D", "E"), TRANSFORMERS, None, "'T1' is used for more than one"),
         (LINES, TRANSFORMERS, "Z", "'Z' is on no line"),
@@ -58,6 +66,71 @@ def test_order_and_direction_do_not_matter(order, flip):
 def test_errors_name_the_element(lines, transformers, source, message):
     with pytest.raises(InputError, match=message):
         read_network((lines, transformers), source, [])
+
+
+def read(*tables, source_bus=None):
+    books = read_network(tables, source_bus, notes := [])
+    return books.network, books.source_bus, " ".join(notes)
+
+
+def test_rings_open_points_and_charging():
+    lines = with_line("L5", "B", "C").assign(closed=["Ja", None, "1", "closed", "OPEN"], b_siemens=[1e-4, *[None] * 4])
+    network, source, _ = read(lines, TRANSFORMERS)
+    assert (source, list(network.switched_in("lines"))) == ("S", [True] * 4 + [False])
+    assert list(network.lines.charging_siemens) == [1e-4, 0, 0, 0, 0]
+    assert read(lines.assign(closed=True), TRANSFORMERS)[0].switched_in("lines").all()
+
+
+def test_a_transformer_between_two_mv_levels():
+    step_up = TRANSFORMERS[:1].assign(transformer="R", hv_bus="A", lv_bus="C", lv_kv=20)
+    network, source, _ = read(LINES.drop(2), pd.concat([TRANSFORMERS.assign(hv_kv=[10, 20]), step_up]))
+    rated = dict(zip(network.buses.id, network.buses.nominal_v / 1e3, strict=True))
+    assert (source, rated) == ("S", {"S": 10, "A": 10, "B": 10, "C": 20, "D": 20, "T1": 0.4, "T2": 0.4})
+    assert list(network.buses.id[network.transformers.lv_bus]) == ["C", "T1", "T2"]
+
+
+def test_each_island_has_a_source_unless_an_open_line_leads_to_it():
+    _, sources, notes = read(LINES.drop(2), TRANSFORMERS)
+    assert sources == "C, S"
+    assert "the line that feeds it is missing" in notes
+    assert read(LINES.assign(closed=[1, 1, 0, 1]), TRANSFORMERS)[1] == "S"
+    coupled = with_line("L5", "S", "C").assign(closed=[1, 1, 0, 1, 0])
+    assert read(coupled, TRANSFORMERS)[1] == "C, S"
+
+
+@pytest.mark.parametrize("named", ["Mill, north,C", " Mill, north , C", ["Mill, north", "C"]])
+def test_several_sources_may_be_named(named):
+    network, _, notes = read(LINES.drop(2).replace("S", "Mill, north"), TRANSFORMERS, source_bus=named)
+    assert (list(network.sources.id), notes) == (["Mill, north", "C"], "")
+
+
+BANKS = pd.DataFrame({"capacitor": ["C1", "C2"], "bus": ["A", "D"], "kvar": [600, -100], "steps": [3, None]})
+
+
+def test_capacitors_from_a_frame_a_folder_an_archive_or_a_workbook(tmp_path):
+    tables = {"lines": LINES, "transformers": TRANSFORMERS, "capacitors": BANKS}
+    (folder := tmp_path / "net").mkdir()
+    with pd.ExcelWriter(tmp_path / "net.xlsx") as book:
+        for name, table in tables.items():
+            table.to_csv(folder / f"{name}.csv", index=False)
+            table.to_excel(book, sheet_name=name.title(), index=False)
+    for source in (tuple(tables.values()), folder, make_archive(folder, "zip", folder), tmp_path / "net.xlsx"):
+        shunts = read_network(source, None, []).network.shunts
+        assert shunts[["b_siemens", "steps", "steps_on"]].to_numpy().ravel() == pytest.approx([-2e-3, 3, 3, 1e-3, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"bus": ["A", "Q"]}, "'C2' is on bus 'Q'"),
+        ({"kvar": 0}, "'C1' needs a kvar"),
+        ({"steps": 1.5}, "'C1' needs a whole number of steps"),
+        ({"steps_on": 2}, "'C2' needs a whole number as steps_on"),
+    ],
+)
+def test_an_impossible_capacitor_is_named(cells, message):
+    with pytest.raises(InputError, match=message):
+        read(LINES, TRANSFORMERS, BANKS.assign(**cells))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

@@ -1,9 +1,9 @@
-"""Read a feeder's books: its tables of lines and transformers, and its holidays."""
+"""Read a network's books: its tables of lines, transformers and capacitors, and its holidays."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,23 +12,34 @@ import numpy as np
 import pandas as pd
 
 from voltprint.io.network import pandapower
-from voltprint.io.tables.archives import Part
-from voltprint.io.tables.cells import numbers, texts
-from voltprint.io.tables.sources import WORKBOOKS, Source, label, load, named, paths, suffix
-from voltprint.io.tables.table import Layout
+from voltprint.io.tables.archives import Part, members
+from voltprint.io.tables.cells import blank_if_missing, numbers, refuse, texts
+from voltprint.io.tables.sources import TABLES, WORKBOOKS, Source, label, load, named, paths, suffix
+from voltprint.io.tables.table import Layout, Table
 from voltprint.io.tables.timestamps import calendar_days
-from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, to_network
+from voltprint.io.tables.titles import SWITCH_STATES, plain
+from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, SourceBus, to_network
 from voltprint.model.holidays import Holidays, in_country
 from voltprint.model.network import Feeder, Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode
 from voltprint.model.options import DateOrder
 from voltprint.model.views import feeder_of
+from voltprint.numerics.arrays import Bools
 
-NetworkSource: TypeAlias = str | os.PathLike[str] | tuple[Source, Source] | Mapping[str, Any]
+NetworkSource: TypeAlias = (
+    str | os.PathLike[str] | tuple[Source, Source] | tuple[Source, Source, Source] | Mapping[str, Any] | Network
+)
 HolidaySource: TypeAlias = Source | Iterable[date | str] | None
 
-LINES = Layout(("line", "from_bus", "to_bus", "r_ohm", "x_ohm"), ("length_m",), numeric=("r_ohm", "x_ohm"))
-TRANSFORMERS = Layout(("transformer", "hv_bus", *RATINGS, *LOSSES), TAPS, numeric=NAMEPLATE)
+LAYOUTS = {
+    "lines": Layout(
+        ("line", "from_bus", "to_bus", "r_ohm", "x_ohm"),
+        ("length_m", "closed", "b_siemens"),
+        numeric=("r_ohm", "x_ohm", "b_siemens"),
+    ),
+    "transformers": Layout(("transformer", "hv_bus", *RATINGS, *LOSSES), (*TAPS, "lv_bus"), numeric=NAMEPLATE),
+    "capacitors": Layout(("capacitor", "bus", "kvar"), ("steps", "steps_on"), numeric=("kvar", "steps", "steps_on")),
+}
 USUAL_TAPS = {"tap_percent": 0.0, "tap_step_percent": 2.5}
 HOLIDAYS = Layout(required=("date",), optional=("name",))
 COUNTRY = re.compile(r"[A-Za-z]{2,3}(-\w{1,3})?")
@@ -41,65 +52,84 @@ class Books:
     name: str
     """What to call it in a message."""
     network: Network
-    feeder: Feeder
-    """The part of the network that its source supplies."""
     files: list[Path]
 
     @property
+    def feeder(self) -> Feeder:
+        """The part of the network that its source supplies."""
+        return feeder_of(self.network)
+
+    @property
     def source_bus(self) -> str:
-        """The id of the bus at which the feeder starts."""
-        return self.network.buses.id[self.network.sources.bus[0]]
+        """The ids of the buses that are fed from above, with commas between them."""
+        return ", ".join(self.network.buses.id[self.network.sources.bus])
 
 
-def read_network(source: NetworkSource, source_bus: str | None, notes: list[Note]) -> Books:
-    """Read a network from two tables or from pandapower.
+def read_network(source: NetworkSource, source_bus: SourceBus, notes: list[Note]) -> Books:
+    """Read a network from tables or from pandapower.
 
     Args:
-        source: A folder, archive or workbook with the tables of lines and transformers, those two as a pair of files or
-            frames, or a pandapower network or its JSON file.
-        source_bus: The bus at which the feeder starts, where the network leaves that open.
+        source: A folder, archive or workbook with the tables of lines, transformers and any capacitors; those as a
+            tuple of files or frames; a pandapower network or its JSON file; or a ``Network``, which has its sources.
+        source_bus: The buses that are fed from above, where the network leaves that open.
         notes: Gains a note on whatever was assumed or not used.
 
     Raises:
-        InputError: The network cannot be read, or is not a radial feeder.
+        InputError: The network cannot be read, or is impossible.
     """
-    if isinstance(source, pd.DataFrame):
-        raise InputError("the network needs two tables; give (lines, transformers)", ErrorCode.BAD_OPTION)
-    if isinstance(source, tuple | list):
-        name, files = f"{label(source[0], 'lines')} and {label(source[1], 'transformers')}", list(source)
-    elif isinstance(source, Mapping):
-        name, files = "the pandapower network", []
-    else:
-        name, files = str(Path(source)), _files(Path(source))
-    if tabled := len(files) == 2:
-        lines = _elements(files[0], "lines", LINES, notes)
-        transformers = _elements(files[1], "transformers", TRANSFORMERS, notes)
+    name, files = _named(source)
+    tables = [_elements(file, what, notes) for what, file in zip(LAYOUTS, files, strict=False) if len(files) > 1]
+    if len(tables) == 2 and files[0] is files[1]:
+        tables += [_elements(part, "capacitors", notes) for part in _capacitors_in(Part.of(name))]
     try:
-        if tabled:
-            network = to_network(lines, transformers, source_bus)
+        if tables:
+            network = to_network(tables[0], tables[1], source_bus, tables[2] if tables[2:] else None, notes)
+        elif isinstance(source, Network):
+            network = source
         else:
             net = source if isinstance(source, Mapping) else pandapower.load_net(Path(name))
             network = pandapower.read(net, source_bus, notes)
-        return Books(name, network, feeder_of(network), paths(files))
+        return Books(name, network, paths(files))
     except InputError as error:
         raise InputError(f"{name}: {error}", error.code) from error
 
 
-def _files(path: Path) -> list[Source]:
-    """Where the lines and the transformers are; or the one file that is not a pair of tables."""
-    if not path.is_dir():
-        return [path, path] if suffix(path) in (".zip", *WORKBOOKS) else [path]
+def _named(source: NetworkSource) -> tuple[str, list[Source]]:
+    """What to call the network, and where its tables are, or the one file that holds something else."""
+    if isinstance(source, tuple | list) and len(source) in (2, 3):
+        tables = [table for table in source if table is not None]
+        *most, last = (label(table, what) for what, table in zip(LAYOUTS, tables, strict=False))
+        return f"{', '.join(most)} and {last}", tables
+    if isinstance(source, pd.DataFrame | tuple | list):
+        cause = "the network needs two tables; give (lines, transformers), with any capacitors as a third"
+        raise InputError(cause, ErrorCode.BAD_OPTION)
+    if isinstance(source, Mapping | Network):
+        return "the network" if isinstance(source, Network) else "the pandapower network", []
+    if not (path := Path(source)).is_dir():
+        return str(path), [path, path] if suffix(path) in (".zip", *WORKBOOKS) else [path]
     files = [Part(file) for file in sorted(path.iterdir())]
-    return [
-        named([file for file in files if file.file_name.startswith(f"{what}.")], what, str(path))
-        for what in ("lines", "transformers")
-    ]
+    found = {what: [file for file in files if file.file_name.startswith(f"{what}.")] for what in LAYOUTS}
+    return str(path), [named(own, what, str(path)) for what, own in found.items() if own or what != "capacitors"]
 
 
-def _elements(source: Source, what: str, layout: Layout, notes: list[Note]) -> pd.DataFrame:
+def _capacitors_in(part: Part) -> list[Part]:
+    """The member of an archive or the sheet of a workbook that is called capacitors, if there is one."""
+    if part.suffix == ".zip":
+        inside = [(Path(one.file_name).name.split(".")[0], one) for one in members(part.path) if one.suffix in TABLES]
+    else:
+        from python_calamine import CalamineWorkbook
+
+        with part.open_seekable() as stream, CalamineWorkbook.from_filelike(stream) as book:
+            inside = [(plain(sheet), replace(part, sheet=sheet)) for sheet in book.sheet_names]
+    found = [one for name, one in inside if name == "capacitors"]
+    return [named(found, "capacitors", str(part))] if found else []
+
+
+def _elements(source: Source, what: str, notes: list[Note]) -> pd.DataFrame:
     """The table's rows, less the empty ones, with every cell that a fit needs filled."""
+    layout = LAYOUTS[what]
     table = load(source, what, layout, notes)
-    given = [column for column in table.data.column_names if column in (*layout.required, *layout.numeric)]
+    given = [column for column in table.data.column_names if column not in ("length_m", "closed")]
     rows = pd.DataFrame(
         {
             column: numbers(table, column, "float64") if column in layout.numeric else texts(table, column).rows()
@@ -108,19 +138,31 @@ def _elements(source: Source, what: str, layout: Layout, notes: list[Note]) -> p
     )
     blank = rows.isna() | (rows == "")
     for column in given:
-        if (wrong := blank[column] & ~blank.all(axis=1)).any():
+        if column in (*layout.required, *TAPS) and (wrong := blank[column] & ~blank.all(axis=1)).any():
             raise table.error(wrong.idxmax(), f"{column} is blank")
     assumed = {
         column: value for column, value in USUAL_TAPS.items() if column in layout.optional and column not in given
     }
     for column, value in assumed.items():
         notes.append(Note(f"{table.name}: has no {column}, so took it as {value:g}.", NoteCode.ASSUMED))
-    if "length_m" in layout.optional and "length_m" in table.data.column_names:
+    if "lv_bus" in given:
+        rows["lv_bus"] = rows.lv_bus.map(blank_if_missing)
+    if "closed" in table.data.column_names:
+        rows["closed"] = _closed(table)
+    if "length_m" in table.data.column_names:
         try:
             rows["length_m"] = numbers(table, "length_m", "float64")
         except InputError as error:  # No fit needs the lengths, so a bad one is no reason to refuse the network.
             notes.append(Note(f"Did not use the lines' lengths: {error}.", NoteCode.NOT_USED))
     return rows[~blank.all(axis=1)].assign(**assumed)
+
+
+def _closed(table: Table) -> Bools:
+    """Which lines are closed. A blank cell stands for yes."""
+    cells = texts(table, "closed").map(blank_if_missing)
+    unknown = cells.where(lambda text: text and plain(text) not in SWITCH_STATES)
+    refuse(table, "closed", cells, unknown, "is not yes, no, closed, open or blank")
+    return cells.where(lambda text: not text or SWITCH_STATES[plain(text)])
 
 
 def read_holidays(source: HolidaySource, notes: list[Note], date_order: DateOrder | None = None) -> Holidays:

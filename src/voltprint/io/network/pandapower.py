@@ -100,7 +100,7 @@ def _read(net: Net, source_bus: str | None, notes: list[Note]) -> Network:
             notes.append(Note(text, NoteCode.NOT_USED))
     if (net["line"].c_nf_per_km[own_lines] > 0).any():
         notes.append(Note("Did not use the lines' capacitance.", NoteCode.NOT_USED))
-    check_books(network.lines[own_lines].rename(columns={"id": "line"}), nameplates[own_transformers])
+    check_books(network.lines[own_lines].rename(columns={"id": "line"}), nameplates[own_transformers], np.array(True))
     return network
 
 

@@ -40,6 +40,10 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "role": ("meter_role rolle rol ruolo",),
     "channel": ("channel_id meter_channel kanal canal canale voie kanaal",),
     "verified": ("field_verified checked field_checked gepruft geprueft verifie verificado verificato",),
+    "bus": ("bus_id bus_name busbar",),
+    "closed": ("is_closed switch_state switch_position",),
+    "capacitor": ("capacitor_id capacitor_name capacitor_bank bank",),
+    "kvar": ("rated_kvar rating_kvar q_kvar",),
     "multiplier": (
         """ct_ratio ct_multiplier current_multiplier meter_multiplier multiplying_factor mf wandlerfaktor
         multiplicateur multiplicador moltiplicatore""",
@@ -170,6 +174,12 @@ OBIS_PROCESSING = {
     29: "energy interval",
 }
 """By an OBIS code's group D."""
+
+_CLOSED = """yes y true t 1 1_0 closed close on ja j oui si sim wahr vrai verdadero geschlossen ein ferme cerrado
+    fechado chiuso gesloten"""
+_OPEN = "no n false f 0 0_0 open opened off nein non nee nao falsch faux falso offen aus ouvert abierto aberto aperto"
+SWITCH_STATES = dict.fromkeys(_CLOSED.split(), True) | dict.fromkeys(_OPEN.split(), False)
+"""Whether each word says that a line is closed."""
 
 PHASE_SETS = (("L1", "L2", "L3"), ("1", "2", "3"), ("A", "B", "C"), ("R", "S", "T"), ("R", "Y", "B"), ("R", "W", "B"))
 """The ways to write L1, L2 and L3."""
