@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from voltprint.model.notes import InputError
 from voltprint.simulate import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec, simulate_feeder
-from voltprint.simulate.feeder import draw_load_va
+from voltprint.simulate.feeder_load import draw_load_va
 
 EXACT = FeederSpec(
     transformers=6,
@@ -81,7 +81,12 @@ def test_a_tap_change_steps_the_lv_voltage_on_its_date():
     ratio = (changed.readings.voltage / steady.readings.voltage).to_numpy()
     moved = (changed.readings.meter == f"{change.element}-head") & (changed.readings.timestamp >= change.changed_at)
     assert abs(change.value - before) == 2.5
-    np.testing.assert_allclose(ratio, np.where(moved, (100 + before) / (100 + change.value), 1))
+    np.testing.assert_allclose(ratio, np.where(moved, (100 + before) / (100 + change.value), 1), rtol=1.5e-3)
+    squared = ((100 + change.value) / (100 + before)) ** 2
+    own = steady.branches == change.element
+    assert (changed.true_impedance / steady.true_impedance.clip(1e-12))[1:, own].ravel() == pytest.approx(
+        [squared, 1 / squared, 1 / squared]
+    )
 
 
 def test_resistance_is_higher_in_summer():

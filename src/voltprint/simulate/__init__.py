@@ -4,7 +4,7 @@ The simulator has its own power flow, apart from the ones that Voltprint fits, s
 """
 
 from voltprint.simulate.feeder import SimulatedFeeder, simulate_feeder
-from voltprint.simulate.feeder_plant import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec
+from voltprint.simulate.feeder_spec import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec
 from voltprint.simulate.grid import Grid
 from voltprint.simulate.presets import (
     AMERICAN,
