@@ -1,8 +1,8 @@
 """Identify a feeder's line and transformer parameters."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from math import isfinite
 from pathlib import Path
 from time import perf_counter
@@ -11,25 +11,34 @@ from typing import Any, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from voltprint.analysis.parameters import PARAMETER_STATUSES, parameter_table, regime_table, suspect_table, tap_table
-from voltprint.api.feeder_intake import for_calibration
+from voltprint.analysis.parameters import (
+    PARAMETER_STATUSES,
+    misfit_table,
+    parameter_table,
+    regime_table,
+    suspect_table,
+    tap_table,
+)
+from voltprint.api.feeder_intake import MeteredFeeder, for_calibration
 from voltprint.api.identify import REPORT
 from voltprint.api.intake import Intake, Sources
+from voltprint.impedance.calibrated import FeederModel, NetworkModel
 from voltprint.impedance.mv_calibration import calibrate_feeder
-from voltprint.impedance.mv_model import Conditions, FeederModel, Fitted, Model, Taps, find_peak, predict, voltages
+from voltprint.impedance.mv_model import Conditions, Model, Taps, find_peak, predict, voltages
 from voltprint.io.network.books import HolidaySource, NetworkSource, read_holidays, read_network
 from voltprint.io.results.folder import ARRAYS, STRUCTURE, write_folder
 from voltprint.io.results.stored_model import model_files, read_calibration, stored_files
 from voltprint.io.tables.csv import to_csv
 from voltprint.io.tables.sources import Source
+from voltprint.model.faults import fault_notes, fault_table
+from voltprint.model.feeders import part_of
 from voltprint.model.holidays import Holidays
-from voltprint.model.network import Feeder, Measurements
+from voltprint.model.network import Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode
 from voltprint.model.options import CalibrationMethod, DateOrder, Moment, Progress, ReadingOptions, silent
-from voltprint.preprocess.feeder_meters import check_for_calibration, measure
 from voltprint.report.calibration import CalibrationView, calibration_report, notebook_view
 
-TABLES = ("parameters", "suspects", "taps", "regimes")
+TABLES = ("parameters", "suspects", "taps", "regimes", "misfits", "quality")
 FILES = (*(f"{name}.csv" for name in TABLES), REPORT, STRUCTURE, ARRAYS)
 
 
@@ -41,7 +50,7 @@ class Calibration:
     suspects: pd.DataFrame
     taps: pd.DataFrame
     regimes: pd.DataFrame
-    model: FeederModel
+    model: NetworkModel
     """What ``predict`` and a later update use."""
     view: CalibrationView
     """What the report shows, with the measured and modelled voltages."""
@@ -51,6 +60,11 @@ class Calibration:
     """The options, inputs, period, diagnostics and timings."""
     input_files: list[Path]
     """The files that were read, which ``save`` will not overwrite."""
+    _: KW_ONLY
+    misfits: pd.DataFrame
+    """Where the model does not explain the readings, and the likely cause."""
+    quality: pd.DataFrame
+    """The faults found in the readings, and what was done about them."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -73,36 +87,9 @@ class Calibration:
         return f"<Calibration: {counts}; {len(self.suspects)} in .suspects, {len(self.notes)} in .notes>"
 
     def _repr_html_(self) -> str:
-        return notebook_view(self, self.suspects if len(self.suspects) else self.parameters, self.notes)
-
-
-def assemble(
-    model: FeederModel, measurements: Measurements, notes: list[Note], run: dict[str, Any], input_files: list[Path]
-) -> Calibration:
-    """The tables, and the voltages before and after for the report."""
-    feeder, sets, holidays = model.feeder, model.fitted.regimes, model.holidays.around(measurements.times)
-    table = parameter_table(model)
-    parameters, suspects, taps = table.drop(columns="far_off"), suspect_table(model, table), tap_table(model)
-    described = sets.describe(measurements, holidays) if sets else pd.DataFrame()
-    rows = 1 + np.flatnonzero(~np.isnan(model.metering.factor[1:]))
-    factor = model.metering.factor[rows, None]
-    view = CalibrationView(
-        parameters,
-        suspects,
-        taps,
-        described,
-        times=measurements.times,
-        meters=list(measurements.meter[rows]),
-        measured_v=factor * measurements.voltage_v[rows],
-        before_v=factor
-        * voltages(Conditions(feeder, measurements), Model.booked(feeder), Taps(feeder.tap_percent))[rows],
-        after_v=factor * predict(feeder, model.fitted, measurements, holidays)[rows],
-        regime_points=sets.project(measurements, holidays) if sets else None,
-        regime_of=sets.assign(measurements, holidays) if sets else None,
-        notes=notes,
-        run=run,
-    )
-    return Calibration(parameters, suspects, taps, regime_table(model, described), model, view, notes, run, input_files)
+        return notebook_view(
+            self, next(table for table in (self.misfits, self.suspects, self.parameters) if len(table)), self.notes
+        )
 
 
 CalibrationSource: TypeAlias = Calibration | str | os.PathLike[str]
@@ -114,8 +101,22 @@ class Earlier:
 
     name: str
     """What to call it in a message."""
-    model: FeederModel
+    model: NetworkModel
     files: list[Path]
+
+    def continued_by(
+        self, feeders: Sequence[MeteredFeeder], books: Network, method: str, regimes: bool | None
+    ) -> list[MeteredFeeder]:
+        """The later readings on this calibration's clock, after refusing any that cannot carry it on."""
+        self.model.check_update(books, method, regimes, self.name)
+        later = []
+        for part, one in zip(self.model.feeders, feeders, strict=True):
+            measurements = self.model.on_same_clock(one.measurements, self.name)
+            self.model.check_later(part, measurements, self.name)
+            later.append(
+                MeteredFeeder(part_of(books, one.feeder.name), measurements, one.metering.or_else(part.metering))
+            )
+        return later
 
 
 def open_calibration(source: CalibrationSource) -> Earlier:
@@ -168,39 +169,35 @@ def calibrate(
         InputError: The input or an option cannot be used.
     """
     if method not in get_args(CalibrationMethod):
-        raise InputError(
-            f"method {method!r} is not one of {', '.join(get_args(CalibrationMethod))}", ErrorCode.BAD_OPTION
-        )
-    started = perf_counter()
+        cause = f"is not one of {', '.join(get_args(CalibrationMethod))}"
+        raise InputError(f"method {method!r} {cause}", ErrorCode.BAD_OPTION)
+    # Read the books, the records and the readings.
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
-    notes = intake.notes
-    books, records = read_network(network, source_bus, notes), intake.records(meters, exact_names=True)
-    feeder, days = books.feeder, read_holidays(holidays, notes, date_order)
-    earlier = None if update is None else open_calibration(update)
+    books, records = read_network(network, source_bus, intake.notes), intake.records(meters, exact_names=True)
+    days, earlier = (
+        read_holidays(holidays, intake.notes, date_order),
+        None if update is None else open_calibration(update),
+    )
     holiday_file = holidays if isinstance(holidays, str | os.PathLike) else None
     intake.find(readings, [holiday_file, *books.files, *(earlier.files if earlier else [])])
     samples = intake.samples()
-    cleaned, placed, records = for_calibration(samples, records, feeder, intake)
-    measurements, metering = measure(feeder, placed, cleaned, samples.name)
-    check_for_calibration(measurements, samples.name, notes)
-    if earlier:
-        measurements = earlier.model.on_same_clock(measurements, samples.name)
-        earlier.model.check_update(feeder, measurements, method, regimes, earlier.name)
-        days, metering = earlier.model.holidays.plus(days), metering.or_else(earlier.model.metering)
-        regimes = earlier.model.fitted.regimes is not None
-    read = perf_counter()
-
-    fitted = _fit(
-        feeder, measurements, days, method, regimes, earlier.model.fitted if earlier else None, seed, progress
+    # preprocess/: find each feeder's meters, and mend their readings.
+    feeders, booked, records = for_calibration(
+        samples, records, books.network, intake, earlier.model if earlier else None
     )
-    if float(fitted.diagnostics.get("r_hat", 1)) > HIGHEST_R_HAT:
-        notes.append(
-            Note(
-                f"R-hat is over {HIGHEST_R_HAT}: the chains disagree, so do not rely on the intervals.",
-                NoteCode.WEAK_EVIDENCE,
-            )
-        )
-    first, last = earlier.model.start if earlier else measurements.times[0], measurements.times[-1]
+    if earlier:
+        feeders, days = earlier.continued_by(feeders, booked, method, regimes), earlier.model.holidays.plus(days)
+    read = perf_counter()
+    # impedance/ or papers/: fit each feeder, and test the fit.
+    before = earlier.model.feeders if earlier else [None] * len(feeders)
+    try:
+        parts = tuple(_fit(*pair, days, method, regimes, seed, progress) for pair in zip(feeders, before, strict=True))
+    except InputError as error:
+        raise InputError(f"{books.name}: {error}", error.code) from error
+    first, last = min(one.measurements.times[0] for one in feeders), max(one.measurements.times[-1] for one in feeders)
+    installed = records.installations.only({*records.table.meter[records.table.role != "customer"]})
+    first = earlier.model.start if earlier else first
+    model = NetworkModel(booked, parts, days, method, first, last, installed, {**samples.channel_names})
     run = {
         "command": "calibrate",
         "options": {"method": method, "regimes": regimes, "source_bus": books.source_bus, "seed": seed, **intake.given},
@@ -212,38 +209,93 @@ def calibrate(
             "update": earlier and earlier.name,
         },
         "period": {"start": first.isoformat(), "end": last.isoformat()},
-        "diagnostics": {name: _plain(value) for name, value in fitted.diagnostics.items()},
-        "seconds": {"read": round(read - started, 3), "infer": round(perf_counter() - read, 3)},
+        "diagnostics": _diagnostics(parts, intake.notes),
+        "seconds": {"read": round(read - intake.started, 3), "infer": round(perf_counter() - read, 3)},
     }
-    installed = records.installations.only({*records.table.meter[records.table.role != "customer"]})
-    peak = find_peak(feeder, fitted, measurements, earlier.model.peak if earlier else None)
-    model = FeederModel(
-        books.network, metering, days, method, fitted, first, last, installed, {**samples.channel_names}, peak
-    )
-    return assemble(model, measurements, notes, run, intake.files)
+    # analysis/: make the tables. Nothing is written until the result's `save` is called.
+    return _result(model, feeders, intake, run)
 
 
 def _fit(
-    feeder: Feeder,
-    measurements: Measurements,
+    given: MeteredFeeder,
+    earlier: FeederModel | None,
     holidays: Holidays,
     method: CalibrationMethod,
     regimes: bool | None,
-    earlier: Fitted | None,
     seed: int,
     progress: Progress,
-) -> Fitted:
-    dates = holidays.around(measurements.times)
+) -> FeederModel:
+    feeder, measurements, dates = given.feeder, given.measurements, holidays.around(given.measurements.times)
+    before, regimes = (earlier.fitted, earlier.fitted.regimes is not None) if earlier else (None, regimes)
     if method == "auto":
-        return calibrate_feeder(feeder, measurements, dates, regimes=regimes, earlier=earlier, progress=progress)
+        fitted = calibrate_feeder(feeder, measurements, dates, regimes=regimes, earlier=before, progress=progress)
+    else:
+        from voltprint.papers.parameters.calibration import calibrate_as_published  # slow to import
 
-    from voltprint.papers.parameters.calibration import calibrate_as_published  # slow to import
-
-    return calibrate_as_published(
-        feeder, measurements, dates, method=method, regimes=bool(regimes), earlier=earlier, seed=seed, progress=progress
+        fitted = calibrate_as_published(
+            feeder,
+            measurements,
+            dates,
+            method=method,
+            regimes=bool(regimes),
+            earlier=before,
+            seed=seed,
+            progress=progress,
+        )
+    return FeederModel(
+        feeder, given.metering, fitted, find_peak(feeder, fitted, measurements, earlier.peak if earlier else None)
     )
 
 
-def _plain(value: float | str) -> float | str | None:
-    """The value as JSON can hold it."""
-    return value if isinstance(value, str) else float(value) if isfinite(value) else None
+def _diagnostics(parts: Sequence[FeederModel], notes: list[Note]) -> dict[str, float | str | None]:
+    """Those of the feeder whose chains disagree most, or else of the largest, as JSON can hold them."""
+    own = max(parts, key=lambda one: (one.fitted.diagnostics.get("r_hat", 1), len(one.feeder.name))).fitted.diagnostics
+    if float(own.get("r_hat", 1)) > HIGHEST_R_HAT:
+        text = f"R-hat is over {HIGHEST_R_HAT}: the chains disagree, so do not rely on the intervals."
+        notes.append(Note(text, NoteCode.WEAK_EVIDENCE))
+    return {
+        k: value if isinstance(value, str) else float(value) if isfinite(value) else None for k, value in own.items()
+    }
+
+
+def _result(model: NetworkModel, feeders: Sequence[MeteredFeeder], intake: Intake, run: dict[str, Any]) -> Calibration:
+    """The tables, and the voltages before and after for the report."""
+    times = feeders[0].measurements.times.append([one.measurements.times for one in feeders]).unique().sort_values()
+    holidays, notes = model.holidays.around(times), [*intake.notes, *fault_notes(intake.faults)]
+    table, meters, volts, regimes = parameter_table(model), [], [], []
+    for part, measured in zip(model.feeders, (one.measurements for one in feeders), strict=True):
+        feeder, sets, rows = part.feeder, part.fitted.regimes, 1 + np.flatnonzero(~np.isnan(part.metering.factor[1:]))
+        by_books = voltages(Conditions(feeder, measured), Model.booked(feeder), Taps(feeder.tap_percent), seen=True)
+        own = np.stack([measured.voltage_v, by_books, predict(feeder, part.fitted, measured, holidays, seen=True)])
+        volts.append(np.full((3, len(rows), len(times)), np.nan))
+        volts[-1][..., times.get_indexer(measured.times)] = part.metering.factor[rows, None] * own[:, rows]
+        meters += list(measured.meter[rows])
+        regimes += [(part, sets, measured)] if sets else []
+    described = [sets.describe(measured, holidays) for _, sets, measured in regimes]
+    tables = {
+        "parameters": table.drop(columns="far_off"),
+        "suspects": suspect_table(model, table),
+        "taps": tap_table(model),
+        "misfits": misfit_table(model),
+    }
+    view = CalibrationView(
+        **tables,
+        regimes=described[0] if regimes else pd.DataFrame(),
+        times=times,
+        meters=meters,
+        **dict(zip(("measured_v", "before_v", "after_v"), np.concatenate(volts, axis=1), strict=True)),
+        regime_points=regimes[0][1].project(regimes[0][2], holidays) if regimes else None,
+        regime_of=regimes[0][1].assign(regimes[0][2], holidays) if regimes else None,
+        notes=notes,
+        run=run,
+    )
+    return Calibration(
+        **tables,
+        regimes=regime_table([part for part, _, _ in regimes], described),
+        quality=fault_table(intake.faults),
+        model=model,
+        view=view,
+        notes=notes,
+        run=run,
+        input_files=intake.files,
+    )

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from voltprint.impedance.mv_model import FeederModel
+from voltprint.impedance.calibrated import NetworkModel
 from voltprint.io.network import opendss, pandapower, power_grid_model
 from voltprint.io.network.exporting import exportable
 from voltprint.io.results.folder import write_folder
@@ -62,7 +62,7 @@ class Modelled(Protocol):
     """A result that holds a network."""
 
     @property
-    def model(self) -> FeederModel | Network: ...
+    def model(self) -> NetworkModel | Network: ...
 
 
 def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Export:
@@ -79,7 +79,7 @@ def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Expor
         raise InputError(f"format {to!r} is not one of {', '.join(WRITERS)}", ErrorCode.BAD_OPTION)
     name, model, files = _open(result)
     notes: list[Note] = []
-    network = exportable(model.network if isinstance(model, FeederModel) else model, name, notes)
+    network = exportable(model.network if isinstance(model, NetworkModel) else model, name, notes)
     written = WRITERS[to](network)
     run = {
         "command": "export",
@@ -90,12 +90,12 @@ def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Expor
     return Export(written.file_name, written.text, written.names, notes + written.notes, run, files)
 
 
-def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, FeederModel | Network, list[Path]]:
+def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, NetworkModel | Network, list[Path]]:
     """What to call the result, its model, and the files that the export must not replace."""
     if isinstance(result, str | os.PathLike):
         folder = Path(result)
         return str(folder), read_model(folder), stored_files(folder)
-    if not isinstance(getattr(result, "model", None), FeederModel | Network):
+    if not isinstance(getattr(result, "model", None), NetworkModel | Network):
         cause = "holds no network; export a result of reconstruct or calibrate"
         raise InputError(f"{type(result).__name__} {cause}", ErrorCode.WRONG_RESULT)
     return "the result", result.model, []

@@ -1,61 +1,98 @@
 """Read and clean for ``calibrate`` and ``predict``: the readings of a feeder's source, head and primary meters."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from voltprint.api.intake import Intake
-from voltprint.impedance.mv_model import FeederModel
-from voltprint.model.faults import fault_notes
-from voltprint.model.network import Feeder
+from voltprint.impedance.calibrated import NetworkModel
+from voltprint.model.feeders import feeders_of, mv_loads
+from voltprint.model.network import Feeder, Measurements, Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import Records
 from voltprint.numerics.arrays import Texts
 from voltprint.preprocess.cleaning import clean_feeder
-from voltprint.preprocess.feeder_meters import place_meters
+from voltprint.preprocess.feeder_meters import (
+    Metering,
+    by_source_meter,
+    check_for_calibration,
+    check_places,
+    measure,
+    place_meters,
+    with_mv_customers,
+)
 from voltprint.preprocess.ids import rejoined, renamed, same_but_for_zeros
 from voltprint.preprocess.replacements import join_replaced
 
 
+@dataclass(frozen=True)
+class MeteredFeeder:
+    """One feeder with its cleaned readings."""
+
+    feeder: Feeder
+    measurements: Measurements
+    metering: Metering
+
+
 def for_calibration(
-    samples: Samples, records: Records, feeder: Feeder, intake: Intake
-) -> tuple[Readings, Texts, Records]:
+    samples: Samples, records: Records, network: Network, intake: Intake, earlier: NetworkModel | None = None
+) -> tuple[list[MeteredFeeder], Network, Records]:
     """Match the readings with the records and the network, put them on a time grid, and clean them.
 
     Returns:
-        The cleaned readings; the meter for each row of ``Measurements``, blank where there is none; and the records
-        under the ids that the other inputs use. Whatever was mended or left out is in ``intake.notes``.
+        The feeders that have enough readings; the network with a load for each MV customer's meter; and the records
+        under the ids that the other inputs use. Whatever was mended or left out is in the `intake`'s notes and faults.
+
+    Raises:
+        InputError: No feeder has enough readings.
     """
+    notes = intake.notes
     samples, records = intake.match(samples, records)
-    transformers = same_but_for_zeros(
-        records.table.transformer, feeder.name[feeder.lines :], "transformer", intake.notes
-    )
-    records = records.renamed("transformer", transformers)
+    network, records = with_mv_customers(network, records)
+    names = [*network.transformers.id, *mv_loads(network).name]
+    records = records.renamed("transformer", same_but_for_zeros(records.table.transformer, names, "transformer", notes))
     listed = set(records.table.meter[records.table.role != "customer"])
-    if not listed:
-        place_meters(feeder, records)  # This raises the error that says what is missing.
-    readings = intake.on_time_grid(_only(samples, listed, intake.notes))
-    points = records.installations.only(listed).service_point
-    gone = set(join_replaced(readings, points, intake.notes))
-    if unread := sorted(listed - set(readings.meter)):
-        intake.notes.append(
-            Note(f"No readings for {counted(len(unread), 'recorded meter')}: {examples(unread)}.", NoteCode.UNMATCHED)
+    check_places(records, names)
+    readings = intake.on_time_grid(_only(samples, listed, notes))
+    current = _in_service(readings, records, listed, notes)
+    if earlier:
+        sources = set(current.table.meter[current.table.role == "source"])
+        parts = [
+            (one.feeder, one.metering.meter[0] * (one.metering.meter[0] in sources), one.metering.counts_source)
+            for one in earlier.feeders
+        ]
+    else:
+        parts = by_source_meter(feeders_of(network), current, readings)
+    metered, refusals = [], []
+    for feeder, source, counts in parts:
+        one = _measured(readings, feeder, place_meters(feeder, current, source), counts, samples.name, intake)
+        try:
+            check_for_calibration(one.measurements, samples.name, notes)
+            metered.append(one)
+        except InputError as error:
+            refusals.append((feeder, error))
+    if refusals and (earlier or not metered):
+        raise refusals[0][1]
+    for feeder, refusal in refusals:
+        text = f"Left the feeder of {examples(feeder.name[feeder.lines :])} as booked. {refusal}."
+        notes.append(Note(text, NoteCode.LEFT_OUT))
+    if idle := sorted(listed & set(readings.meter) - {meter for one in metered for meter in one.metering.meter}):
+        text = (
+            f"Did not use {counted(len(idle), 'meter')}, as no calibrated feeder has a place for it: {examples(idle)}."
         )
-    for meter in (meter for meter in unread if meter in points):
-        if any(point == points[meter] for other, point in points.items() if other not in {meter, *gone}):
-            gone.add(meter)
-    placed = place_meters(feeder, records.without(gone))
-    return _cleaned(readings, feeder, placed, intake), placed, records
+        notes.append(Note(text, NoteCode.NOT_USED))
+    return metered, network, records
 
 
-def for_prediction(samples: Samples, model: FeederModel, intake: Intake) -> tuple[Readings, Samples]:
+def for_prediction(samples: Samples, model: NetworkModel, intake: Intake) -> tuple[list[MeteredFeeder], Samples]:
     """Match new readings with a calibration's meters, apply its multipliers, and clean them as it did its own.
 
     Returns:
-        The cleaned readings, and the samples that they were made from.
+        Each of its feeders with the cleaned readings, and the samples that those were made from.
     """
-    installed, placed = model.installations, set(model.metering.meter) - {""}
+    installed, placed = model.installations, {meter for one in model.feeders for meter in one.metering.meter} - {""}
     known = {*placed, *installed.service_point}
     samples = rejoined(samples, known, intake.notes)
     samples = renamed(samples, same_but_for_zeros(samples.meter, known, "meter", intake.notes))
@@ -65,15 +102,37 @@ def for_prediction(samples: Samples, model: FeederModel, intake: Intake) -> tupl
     samples = renamed(samples, {old: heir for heir, old in alone.items()})
     readings = intake.on_time_grid(samples)
     join_replaced(readings, installed.service_point, intake.notes)
-    return _cleaned(readings, model.feeder, model.metering.meter, intake), samples
+    return [
+        _measured(readings, one.feeder, one.metering.meter, one.metering.counts_source, samples.name, intake)
+        for one in model.feeders
+    ], samples
 
 
-def _cleaned(readings: Readings, feeder: Feeder, placed: Texts, intake: Intake) -> Readings:
+def _in_service(readings: Readings, records: Records, listed: set[str], notes: list[Note]) -> Records:
+    """Join the series of replaced meters in `readings`, and give the records of the meters that are there now."""
+    points = records.installations.only(listed).service_point
+    gone = set(join_replaced(readings, points, notes))
+    if unread := sorted(listed - set(readings.meter)):
+        text = f"No readings for {counted(len(unread), 'recorded meter')}: {examples(unread)}."
+        notes.append(Note(text, NoteCode.UNMATCHED))
+    for meter in (meter for meter in unread if meter in points):
+        if any(point == points[meter] for other, point in points.items() if other not in {meter, *gone}):
+            gone.add(meter)
+    return records.without(gone)
+
+
+def _measured(
+    readings: Readings, feeder: Feeder, placed: Texts, counts_source: bool, name: str, intake: Intake
+) -> MeteredFeeder:
     intake.progress("Checking the readings", 0)
+    readings = readings.take(np.flatnonzero(np.isin(readings.meter, placed)))
+    for power in (readings.p_kw, readings.q_kvar):
+        if power is not None and not counts_source:
+            power[readings.meter == placed[0]] = np.nan
     readings, faults = clean_feeder(readings, feeder, placed)
-    intake.faults += faults
-    intake.notes += fault_notes(faults)
-    return readings
+    intake.faults += [fault for fault in faults if fault not in intake.faults]
+    measurements, metering = measure(feeder, placed, readings, name)
+    return MeteredFeeder(feeder, measurements, replace(metering, counts_source=counts_source))
 
 
 def _only(samples: Samples, meters: Collection[str], notes: list[Note]) -> Samples:

@@ -12,15 +12,19 @@ import pandas as pd
 
 from voltprint.analysis.parameters import voltage_table
 from voltprint.api.calibrate import CalibrationSource, open_calibration
-from voltprint.api.feeder_intake import for_prediction
+from voltprint.api.feeder_intake import MeteredFeeder, for_prediction
 from voltprint.api.intake import Intake, Sources
 from voltprint.impedance import mv_model as prediction
+from voltprint.impedance.calibrated import FeederModel, NetworkModel
 from voltprint.io.network.books import HolidaySource, read_holidays
 from voltprint.io.results.folder import write_folder
-from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted
+from voltprint.model.faults import fault_notes
+from voltprint.model.holidays import Holidays
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
+from voltprint.model.readings import Samples
 from voltprint.model.supply import Spelling
-from voltprint.preprocess.feeder_meters import check_for_prediction, measure
+from voltprint.preprocess.feeder_meters import check_for_prediction
 from voltprint.report.calibration import notebook_view
 
 PREDICTED = "predicted.parquet"
@@ -80,36 +84,51 @@ def predict(
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
     notes = intake.notes
     earlier = open_calibration(calibration)
-    model, meters = earlier.model, earlier.model.metering.meter
-    if not meters[0]:
-        raise InputError(
-            f"{earlier.name}: was made with no source meter, and predict needs the source's voltage",
-            ErrorCode.WRONG_RESULT,
-        )
+    model = earlier.model
+    if not any(part.metering.meter[0] for part in model.feeders):
+        cause = "was made with no source meter, and predict needs the source's voltage"
+        raise InputError(f"{earlier.name}: {cause}", ErrorCode.WRONG_RESULT)
     days = model.holidays.plus(read_holidays(holidays, notes, date_order))
     intake.find(readings, [*earlier.files, holidays if isinstance(holidays, str | os.PathLike) else None])
-    cleaned, samples = for_prediction(intake.samples(expect_voltage=False), model, intake)
-    measurements, metering = measure(model.feeder, meters, cleaned, samples.name)
-    check_for_prediction(measurements, samples.name, notes)
-    measurements = model.on_same_clock(measurements, samples.name)
-    times, read = measurements.times, perf_counter()
-
+    feeders, samples = for_prediction(intake.samples(expect_voltage=False), model, intake)
+    notes += fault_notes(intake.faults)
+    read, tables, refusals = perf_counter(), [], []
     progress("Predicting", 0)
-    voltage = prediction.predict(model.feeder, model.fitted, measurements, days.around(times))
-    if blank := int(np.isnan(voltage[0]).sum()):
-        notes.append(
-            Note(
-                f"Left the voltage blank at {counted(blank, 'time')} with no usable source voltage.", NoteCode.LEFT_OUT
-            )
-        )
-    ratios = np.array([model.installations.voltage_multiplier.get(meter, 1) for meter in meters])
-    table = voltage_table(model.metering.or_else(metering), times, voltage / ratios[:, None], samples)
+    for part, given in zip(model.feeders, feeders, strict=True):
+        try:
+            check_for_prediction(given.measurements, samples.name, notes)
+        except InputError as error:
+            refusals.append(error)
+            text = f"Left out the feeder of {examples(part.feeder.name[part.feeder.lines :])}. {error}."
+            notes.append(Note(text, NoteCode.LEFT_OUT))
+        else:
+            tables.append(_predicted(model, part, given, days, samples, notes))
+    if not tables:
+        raise refusals[0]
+    table = pd.concat(tables, ignore_index=True)
+    table, times = table if (table.channel != "").any() else table.drop(columns="channel"), table.timestamp
     table = Spelling(channels=samples.channel_names or model.channel_names).table(table)
     run = {
         "command": "predict",
         "options": intake.given,
         "inputs": {"calibration": earlier.name, "readings": intake.labels},
-        "period": {"start": times[0].isoformat(), "end": times[-1].isoformat()},
+        "period": {"start": times.min().isoformat(), "end": times.max().isoformat()},
         "seconds": {"read": round(read - started, 3), "infer": round(perf_counter() - read, 3)},
     }
     return Prediction(table, notes, run, intake.files)
+
+
+def _predicted(
+    model: NetworkModel, part: FeederModel, given: MeteredFeeder, days: Holidays, samples: Samples, notes: list[Note]
+) -> pd.DataFrame:
+    """One feeder's rows."""
+    measurements, meters = model.on_same_clock(given.measurements, samples.name), part.metering.meter
+    voltage = prediction.predict(part.feeder, part.fitted, measurements, days.around(measurements.times))
+    if blank := int(np.isnan(voltage[0]).sum()):
+        text = f"Left the voltage blank at {counted(blank, 'time')} with no usable source voltage."
+        notes.append(Note(text, NoteCode.LEFT_OUT))
+    if apart := [meter for meter in meters[np.isnan(voltage).all(axis=1)] if meter]:
+        text = f"Left the voltage of {examples(apart)} blank, as the calibration's misfits.csv explains."
+        notes.append(Note(text, NoteCode.LEFT_OUT))
+    ratios = np.array([model.installations.voltage_multiplier.get(meter, 1) for meter in meters])
+    return voltage_table(part.metering.or_else(given.metering), measurements.times, voltage / ratios[:, None], samples)

@@ -4,18 +4,28 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import date
+from itertools import count
 
 import numpy as np
 import pandas as pd
 
+from voltprint.impedance.goodness_of_fit import (
+    allowing_for,
+    out_of_place,
+    refuse_impossible_drops,
+    unexplained,
+    unit_slips,
+    unmetered_plant,
+)
 from voltprint.impedance.mv_fit import Fit
-from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Memory, Model, Taps, with_weather
+from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Memory, Model, Taps, with_controls, with_weather
 from voltprint.impedance.mv_prior import REGIME, THERMAL, TOLERANCE, Unknowns, Warming
 from voltprint.impedance.regime_test import calendar_regimes, find_regimes
 from voltprint.impedance.regimes import Regimes
+from voltprint.model.misfits import Cause, Misfit, in_doubt
 from voltprint.model.network import Feeder, Measurements
 from voltprint.model.options import Progress, silent
-from voltprint.numerics.arrays import Floats, on_one_thread
+from voltprint.numerics.arrays import Bools, Floats, mean_or_zero, on_one_thread
 from voltprint.numerics.gauss_newton import Likelihood
 
 LITTLE = 0.25
@@ -28,9 +38,13 @@ UNMODELLED_BY_REGIMES = np.array([0.03, 0.01, 0.01, 0.005])
 Z90 = 1.645
 """Half the width of a normal distribution's 90% interval, in standard deviations."""
 HELD_BACK = 0.2
-"""The last part of the record, on which regimes and the thermal term are compared."""
+"""The last part of the record, on which the fit is tested, and regimes are compared with the thermal term."""
 SHORTEST = pd.Timedelta(days=5)
 """A record too short to hold a day back gets the thermal term."""
+MOST_COMPARED = 100
+"""So does a feeder with more transformers than this, on which the comparison would double the time."""
+MOST_TURNS = 8
+"""How often the fit starts again without something that is out of place."""
 STEP = "Fitting the feeder"
 
 
@@ -62,28 +76,43 @@ def calibrate_feeder(
         progress: Called with the step's name and the share of it that is done.
     """
     progress(STEP, 0)
-    given = Conditions(feeder, measurements)
-    sets = earlier.regimes if earlier else None
-    fit = _start(given, sets, holidays, Taps(earlier.taps.last if earlier else feeder.tap_percent), earlier)
-    fit.find_taps(steps=2)
-    progress(STEP, 0.3)
-    fit.converge(6)
+    booked = Conditions(feeder, measurements)
+    refuse_impossible_drops(booked)
+    sets, misfits = (earlier.regimes, [*earlier.misfits]) if earlier else (None, [])
+    misfits += [] if Cause.UNMETERED_PLANT in [misfit.cause for misfit in misfits] else unmetered_plant(booked)
+    taps = None
+    for turn in count():
+        fit = _start(*allowing_for(booked, misfits), sets, holidays, earlier)
+        if taps:
+            fit.taps = taps
+        else:
+            fit.find_taps(steps=2)
+        fit.converge(2)
+        progress(STEP, 0.5 - 0.3 / (1 + turn))
+        if turn == MOST_TURNS or not (found := out_of_place(fit)):
+            break
+        misfits += found
+        taps = None if any(misfit.hides_level for misfit in found) else fit.taps
+    fit.converge(4)
     progress(STEP, 0.6)
     times, diagnostics = measurements.times, dict[str, float]()
-    if not earlier and regimes is None and times[-1] - times[0] >= SHORTEST:
+    held = np.arange(len(times)) >= (1 - HELD_BACK) * len(times)
+    trial = _without(fit, held)
+    misfits += [one for one in unexplained(trial, held) if one.branch not in [misfit.branch for misfit in misfits]]
+    simple = not misfits and not feeder.regulators and len(feeder.kva) <= MOST_COMPARED
+    if not earlier and regimes is None and simple and times[-1] - times[0] >= SHORTEST:
         # OPTICS costs as much as half the fit, and finds much the same sets as the calendar, so those are tried first.
-        regimes, diagnostics = _regimes_predict_better(
-            fit, calendar_regimes(feeder, measurements, holidays, fit.taps), holidays
-        )
-        if regimes:
-            sets = find_regimes(feeder, measurements, holidays, fit.taps)
-            regimes, diagnostics = _regimes_predict_better(fit, sets, holidays)
+        for find in (calendar_regimes, find_regimes):
+            sets = find(feeder, measurements, holidays, fit.taps)
+            regimes, diagnostics = _regimes_predict_better(fit, trial, held, sets, holidays)
+            if not regimes:
+                break
     if not earlier:
         sets = (sets or find_regimes(feeder, measurements, holidays, fit.taps)) if regimes else None
         if sets:
-            fit = _start(given, sets, holidays, fit.taps).resuming(fit)
+            fit = _start(fit.given, fit.hidden, sets, holidays).resuming(fit)
             fit.converge(4)
-    fitted = _finished(fit, sets, earlier)
+    fitted = _finished(fit, sets, earlier, feeder, misfits)
     progress(STEP, 1)
     return replace(fitted, diagnostics={"resistance_follows": "regimes" if sets else "heat", **diagnostics})
 
@@ -96,11 +125,11 @@ def estimates(fit: Fit, warmth: Floats, regimes: bool) -> Estimates:
         warmth: Each branch's R over the model's, averaged over the record with its losses as weights.
         regimes: Whether R follows regimes, which leave more unmodelled than the thermal term does.
     """
-    posterior, table, booked = fit.posterior, fit.unknowns.table, fit.given.feeder.booked
+    posterior, table = fit.posterior, fit.unknowns.table
     kept = (posterior.informed < LITTLE) & (posterior.moved < LITTLE)
 
     informed = table(~kept) > 0
-    scale = booked.copy()
+    scale = fit.given.feeder.at_taps(fit.taps.last)
     scale[0] *= np.where(informed[0], warmth, 1)
     value = np.where(informed, table(fit.values), 1) * scale
     quantiles = [table(posterior.quantile(share)) * scale for share in (0.05, 0.5, 0.95)]
@@ -122,7 +151,7 @@ def widened(quantiles: Sequence[Floats], unmodelled: Floats) -> tuple[Floats, Fl
 
 
 def _start(
-    given: Conditions, sets: Regimes | None, holidays: Collection[date], taps: Taps, earlier: Fitted | None = None
+    given: Conditions, hidden: Floats, sets: Regimes | None, holidays: Collection[date], earlier: Fitted | None = None
 ) -> Fit:
     feeder, warming = given.feeder, THERMAL
     if sets:
@@ -136,25 +165,28 @@ def _start(
         heat, weight = _heat(given)
         patterns, usual, unmetered, likelihood = given.patterns(), heat / weight, given.loads.unmetered, None
     blank = replace(Model.booked(feeder), patterns=patterns, heating=np.zeros_like(usual), usual_heat=usual)
-    return Fit(given, Unknowns(feeder, blank, given.measurements.meter != "", unmetered, warming), taps, likelihood)
+    unknowns = Unknowns(feeder, blank, given.measurements, unmetered, warming)
+    return Fit(given, unknowns, Taps(earlier.taps.last if earlier else feeder.tap_percent), likelihood, hidden=hidden)
 
 
-def _regimes_predict_better(fit: Fit, sets: Regimes, holidays: Collection[date]) -> tuple[bool, dict[str, float]]:
-    """Whether these sets beat the thermal term of `fit` on held-back days; and the two errors, as diagnostics."""
+def _without(fit: Fit, held: Bools) -> Fit:
+    """The fit as it would be without the `held` times. The problem is nearly linear, so one step gets there."""
+    trial = Fit(fit.given, fit.unknowns, fit.taps, fit.earlier, held, fit.hidden).resuming(fit)
+    trial.step(0)
+    return trial
+
+
+def _regimes_predict_better(
+    fit: Fit, trial: Fit, held: Bools, sets: Regimes, holidays: Collection[date]
+) -> tuple[bool, dict[str, float]]:
+    """Whether these sets beat the thermal term on the `held` times; and the two errors in 10 kV, as diagnostics."""
     if sets.count == 1:
         return False, {}
-    thermal, regimes = map(_held_back_error, (fit, _start(fit.given, sets, holidays, fit.taps).resuming(fit)))
+    other = _without(_start(fit.given, fit.hidden, sets, holidays).resuming(fit), held)
+    thermal, regimes = (
+        1e4 * float(mean_or_zero(np.abs(one.errors()[1][:, held]).ravel(), 0)) for one in (trial, other)
+    )
     return regimes < thermal, {"held_back_error_thermal": thermal, "held_back_error_regimes": regimes}
-
-
-def _held_back_error(fit: Fit) -> float:
-    """Mean voltage error on the last days, in volts at 10 kV, after fitting without them."""
-    times = fit.given.measurements.times
-    held = np.arange(len(times)) >= (1 - HELD_BACK) * len(times)
-    trial = Fit(fit.given, fit.unknowns, fit.taps, ignored=held).resuming(fit)
-    trial.converge(2)
-    error = np.abs(trial.errors()[1][:, held])
-    return float(1e4 * np.nanmean(error)) if not np.isnan(error).all() else 0.0
 
 
 def _heat(given: Conditions) -> tuple[Floats, Floats]:
@@ -163,7 +195,7 @@ def _heat(given: Conditions) -> tuple[Floats, Floats]:
     return np.vstack([(given.loading * weight).sum(axis=2), given.waves @ weight.T]), weight.sum(axis=1)
 
 
-def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None) -> Fitted:
+def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None, feeder: Feeder, misfits: list[Misfit]) -> Fitted:
     heat, weight = _heat(fit.given)
     taps, usual = fit.taps, fit.model.usual_heat
     if earlier:
@@ -171,11 +203,30 @@ def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None) -> Fitted:
         heat, weight = heat + earlier.memory.heat, weight + earlier.memory.weight
         taps = earlier.taps.followed_by(taps, fit.given.measurements.times[0])
     values = estimates(fit, 1 + np.sum(fit.model.heating * (heat / weight - usual), axis=0), sets is not None)
-    model = with_weather(fit.given, fit.model, fit.taps, *fit.errors())
+    booked = feeder.at_taps(taps.last)
+    factor = np.divide(values.value, booked, out=np.ones_like(booked), where=booked > 0)
+    heard, misfits = fit.given.measurements.heard, [misfit for misfit in misfits if misfit.cause != Cause.UNIT]
+    blamed = in_doubt(feeder, misfits, heard)
+    misfits += [slip for slip in unit_slips(feeder, factor, values.informed) if slip.branch not in blamed]
+    values = _distrusted(values, booked, in_doubt(feeder, misfits, heard))
+    reading, residual = fit.errors()
+    model = with_controls(fit.given, with_weather(fit.given, fit.model, fit.taps, reading, residual), fit.taps, reading)
+    model = replace(model, regulation=model.regulation[: len(feeder.regulators)])
     unmetered = earlier.memory.unmetered if earlier else fit.given.loads.unmetered
     memory = Memory(fit.likelihood.information, fit.likelihood.vector, unmetered, weight, heat, usual)
     models = tuple(_in_regime(fit.given.feeder, model, number) for number in range(sets.count)) if sets else (model,)
-    return Fitted(models, sets, taps, values, memory)
+    return Fitted(models, sets, taps, values, memory, misfits=tuple(misfits))
+
+
+def _distrusted(values: Estimates, booked: Floats, blamed: dict[int, Misfit]) -> Estimates:
+    """The estimates with those in doubt set back to the books, or kept if they still fit better, and no longer narrow."""
+    doubted = np.isin(np.arange(booked.shape[1]), list(blamed))
+    kept = [k for k, misfit in blamed.items() if misfit.cause in (Cause.UNEXPLAINED, Cause.UNIT) and misfit.branch >= 0]
+    informed = values.informed & (~doubted | np.isin(np.arange(booked.shape[1]), kept))
+    value = np.where(informed, values.value, booked)
+    reach = np.where(doubted, np.exp(Z90 * TOLERANCE[0]), 1)
+    low, high = np.minimum(values.low, value / reach), np.maximum(values.high, value * reach)
+    return Estimates(value, low, high, informed, values.far_off * ~doubted)
 
 
 def _in_regime(feeder: Feeder, model: Model, number: int) -> Model:

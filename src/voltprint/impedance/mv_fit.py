@@ -5,34 +5,37 @@ The residual of meter m at time t is its measured voltage over the modelled one,
     Vₘ / V₀ = gₘ / nₘ · (1 - Σ (R P + X Q) / U²),
 
 where V₀ is the source's voltage, gₘ the meter's gain and nₘ the turns ratio, and the sum is over the branches between
-the source and the meter. V₀ is unknown at each time, so only the differences between meters count. Where every load
+the source and the meter. V₀ is unknown at each time, and so is the voltage beyond a regulator, so only the differences between meters count. Where every load
 below a meter is measured, its power less theirs also gives the losses, R I² + G U² and X I² + B U².
 
 The model itself is the full power flow. This linear form gives the Jacobian for the Gauss-Newton steps.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
-from scipy.ndimage import median_filter
+from scipy import sparse
 
-from voltprint.impedance.mv_model import Conditions, Model, Reading, TapChange, Taps
+from voltprint.impedance.mv_flow import mv_power_flow
+from voltprint.impedance.mv_model import Conditions, Model, Reading, Taps
 from voltprint.impedance.mv_prior import Kind, Posterior, Unknowns
-from voltprint.impedance.node_equations import mv_power_flow
-from voltprint.model.network import Feeder
+from voltprint.impedance.taps import find_taps
 from voltprint.numerics.arrays import Bools, Floats, Ints, median
-from voltprint.numerics.change_points import best_split
 from voltprint.numerics.common_mode import common_mode
 from voltprint.numerics.gauss_newton import Likelihood, Sensitivities, normal_equations, outliers
 from voltprint.preprocess.values import spikes
 
-HELD = pd.Timedelta(days=1)
-"""The window of the running median. A tap must be held for over half of it to count."""
 VOLTAGE_FLOOR = 2e-5
 """No voltage is trusted more closely than this share of its value, and no power than ``POWER_FLOOR``."""
 POWER_FLOOR = 2e-4
+SLIGHT_WARMING = 0.003
+FACTORS = (0.02, 20)
+"""The range to which a factor is held, so that the power flow stays sound."""
+Block: TypeAlias = tuple[Sensitivities, Floats, float, bool]
+"""The arguments of ``normal_equations`` for some readings."""
 
 
 class Fit:
@@ -45,6 +48,7 @@ class Fit:
         taps: Taps,
         earlier: Likelihood | None = None,
         ignored: Bools | None = None,
+        hidden: Floats | None = None,
     ) -> None:
         """Start from the books, or from an earlier fit.
 
@@ -54,14 +58,16 @@ class Fit:
             taps: The taps to start from.
             earlier: The likelihood of older readings, which is added to that of these.
             ignored: Times to leave out of the fit.
+            hidden: Loads whose place is not known, as rows. Whatever follows them in a voltage is left out of the fit.
         """
-        self.given, self.unknowns, self.taps, self._earlier = given, unknowns, taps, earlier
-        self.posterior = Posterior(unknowns.kind, unknowns.start, unknowns.line_pairs)
+        self.given, self.unknowns, self.taps, self.earlier = given, unknowns, taps, earlier
+        self.posterior = Posterior(unknowns)
         if earlier:
             self.posterior.update(earlier, 8)
         self.values = self.posterior.mean
         self._used = np.ones(len(given.measurements.times), bool) if ignored is None else ~ignored
-        self._source_v = np.full(len(given.measurements.times), given.feeder.nominal_v)
+        self._zone_v = np.outer(given.feeder.zone_v, np.ones(len(self._used)))
+        self.hidden = np.zeros((0, len(self._used))) if hidden is None else hidden
         self._reading: Reading | None = None
 
     @property
@@ -77,8 +83,10 @@ class Fit:
     def resuming(self, other: "Fit") -> "Fit":
         """This fit, started from where another of the same feeder and times has got to."""
         self.posterior.adopt(other.posterior)
+        self.taps = other.taps
         self.values = other.values if other.unknowns is self.unknowns else self.posterior.mean
-        self._source_v, self._reading, self.power_spikes = other._source_v, other._reading, other.power_spikes
+        if other.given.feeder is self.given.feeder:
+            self._zone_v, self._reading, self.power_spikes = other._zone_v, other._reading, other.power_spikes
         return self
 
     def errors(self) -> tuple[Reading, Floats]:
@@ -91,7 +99,7 @@ class Fit:
         given, gains = self.given, self.unknowns.kind == Kind.VOLTAGE_GAIN
         for turn in range(steps + 1):
             if turn:
-                self.step(taps_known=False)
+                self.step(0, taps_known=False)
             ratio = (1 + self._residual()[1]) * self.model.voltage_gain[:, None]
             self.taps = find_taps(given.feeder, given.measurements.times, self.taps, ratio)
             self.values = np.where(gains, 1, self.values)
@@ -102,56 +110,92 @@ class Fit:
             if self.step() < 0.3:
                 break
 
-    def step(self, taps_known: bool = True) -> float:
-        """Take one Gauss-Newton step, and return the largest move of an unknown in standard deviations."""
+    def step(self, rounds: int = 5, taps_known: bool = True) -> float:
+        """Take one Gauss-Newton step, and return the largest move of a factor in standard deviations.
+
+        `rounds` and `taps_known` are those of ``Posterior.update``.
+        """
         reading, residual = self._residual()
-        information, gradient = np.zeros_like(self.posterior.covariance), np.zeros_like(self.values)
-        for terms, errors, floor, free_common in [self._voltages(reading, residual), *self._powers(reading)]:
+        information, gradient = np.zeros((len(self.values),) * 2), np.zeros_like(self.values)
+        for terms, errors, floor, free_common in [*self._voltages(reading, residual), *self._powers(reading)]:
             if len(terms.entry):
                 own_information, own_gradient = normal_equations(terms, errors, floor, free_common)
-                chosen = self.unknowns.map[terms.entry].T
-                information += chosen @ (chosen @ own_information).T
-                gradient += chosen @ own_gradient
+                chosen = self._map[terms.entry].tocsc()
+                moved = np.flatnonzero(np.diff(chosen.indptr))
+                chosen = chosen[:, moved].T
+                information[np.ix_(moved, moved)] += chosen @ (chosen @ own_information).T
+                gradient[moved] += chosen @ own_gradient
         self.likelihood = Likelihood.about(self.values, information, gradient)
-        if self._earlier:
-            self.likelihood += self._earlier
-        self.posterior.update(self.likelihood, 5, taps_known)
+        if self.earlier:
+            self.likelihood += self.earlier
+        self.posterior.update(self.likelihood, rounds, taps_known)
         before, factors = self.values, self.unknowns.kind != Kind.OTHER
-        self.values = np.where(factors, np.clip(self.posterior.mean, 0.02, 20), self.posterior.mean)
-        return float(np.max(np.abs(self.values - before) / np.sqrt(np.diag(self.posterior.covariance))))
+        self.values = np.where(factors, np.clip(self.posterior.mean, *FACTORS), self.posterior.mean)
+        return float(np.max(np.abs(self.values - before)[factors] / np.sqrt(self.posterior.variance)))
+
+    @cached_property
+    def _map(self) -> sparse.csr_array:
+        """From the unknowns to the terms' entries: those of the model, and then one for each shared unknown."""
+        shared = self.unknowns.shared
+        own = self.unknowns.map @ sparse.diags_array(1.0 * ~np.isin(np.arange(len(self.values)), shared))
+        own.eliminate_zeros()
+        return sparse.vstack([own, sparse.eye_array(len(self.values), format="csr")[shared]], format="csr")
 
     def _residual(self) -> tuple[Reading, Floats]:
-        """Measured over modelled voltage, less one, with the source's true voltage set by all meters together."""
+        """Measured over modelled voltage, less one, with each zone's true voltage set by all its meters together."""
+        zone = self.given.feeder.meter_zone
         for _ in range(4):
-            self._reading = reading = self.given.read(self.model, self.taps, self._source_v, self._reading)
+            self._reading = reading = self.given.read(self.model, self.taps, self._zone_v, self._reading)
             residual = self.given.measurements.voltage_v / reading.voltage_v - 1
-            level = np.nan_to_num(median(residual, 1))[:, None]
-            common = np.nan_to_num(common_mode(residual - level + np.median(level[level != 0].tolist() or 0)))
-            self._source_v = self._source_v * (1 + common)
-            if np.quantile(np.abs(common), 0.95) < 1e-3:
+            level, common = median(residual, 1), np.zeros_like(self._zone_v)
+            for number in np.unique(zone[~np.isnan(level)]):
+                own = zone == number
+                common[number] = np.nan_to_num(common_mode(residual[own] - level[own, None] + median(level[own], 0)))
+            self._zone_v = self._zone_v * (1 + common)
+            if np.quantile(np.abs(common), 0.95, axis=1).max() < 1e-3:
                 break
-        return reading, residual - common
+        residual -= common[zone]
+        if len(self.hidden):
+            level = median(residual, 1)[:, None]
+            tame = np.where(outliers(residual, VOLTAGE_FLOOR), 0, np.nan_to_num(residual - level))
+            residual -= _following(tame, self.hidden)
+        return reading, residual
 
-    def _voltages(self, reading: Reading, residual: Floats) -> tuple[Sensitivities, Floats, float, bool]:
+    def _voltages(self, reading: Reading, residual: Floats) -> Iterator[Block]:
+        """The differences between the voltages in each zone."""
         outlier = outliers(residual, VOLTAGE_FLOOR)
         # An odd voltage beside an odd power may be the power's fault, and a wrong power has great leverage.
         kept = self._used & ~(outlier.any(axis=0) & self.power_spikes)
         residual = np.where(outlier, np.nan, residual)[:, kept]
-        rows = np.sum(~np.isnan(residual), axis=1) >= 3
-        wanted = (np.diff(self.unknowns.map.indptr) > 0) & (rows.sum() > 1)
-        terms = voltage_terms(self.given, self.model, reading, self.unknowns.entry, wanted)
-        heard = terms.effect[rows].any(axis=0)
-        terms = Sensitivities(terms.entry[heard], terms.effect[rows][:, heard], terms.series[heard][:, kept])
-        return terms, residual[rows], VOLTAGE_FLOOR, True
+        entries, shared = self.unknowns.map.shape[0], self.unknowns.shared
+        # One branch's own warming is not worth a term where its prior allows next to none.
+        wanted = (
+            abs(self._map[:entries]).max(axis=1).toarray().ravel()
+            > np.isin(np.arange(entries), self.unknowns.entry["heating"]) * SLIGHT_WARMING
+        )
+        warming = self.unknowns.map[:, shared].toarray()[self.unknowns.entry["heating"]]
+        terms = voltage_terms(self.given, self.model, self.taps, reading, self.unknowns.entry, wanted, warming)
+        assert terms.whole is not None
+        series, whole = (
+            (own - _following(own, self.hidden) if len(self.hidden) else own)[..., kept]
+            for own in (terms.series, terms.whole)
+        )
+        for zone in range(len(self._zone_v)):
+            rows = (np.sum(~np.isnan(residual), axis=1) >= 3) & (self.given.feeder.meter_zone == zone)
+            if rows.sum() > 1:
+                heard = terms.effect[rows].any(axis=0)
+                entry = np.r_[terms.entry[heard], entries + np.arange(len(shared))]
+                own = Sensitivities(entry, terms.effect[rows][:, heard], series[heard], whole[:, rows])
+                yield own, residual[rows], VOLTAGE_FLOOR, True
 
-    def _powers(self, reading: Reading) -> list[tuple[Sensitivities, Floats, float, bool]]:
+    def _powers(self, reading: Reading) -> list[Block]:
         """The balance of power between each meter on the HV side and the heads below it, where all of them report."""
         feeder, measured = self.given.feeder, self.given.measurements.power_va
         branches = np.arange(len(feeder.name))
         below = {0: branches} | {
             feeder.primaries.start + k: own[None] for k, own in enumerate(branches[feeder.lines :])
         }
-        blocks: list[tuple[Sensitivities, Floats, float, bool]] = []
+        blocks: list[Block] = []
         for (meter, own), kind in ((pair, kind) for pair in below.items() for kind in range(2)):
             kept = self._used & ~np.isnan(measured[kind, meter])
             kept &= self.given.loads.measured[:, own[own >= feeder.lines] - feeder.lines].all(axis=(0, 1))
@@ -167,60 +211,14 @@ class Fit:
         return blocks
 
 
-def find_taps(feeder: Feeder, times: pd.DatetimeIndex, taps: Taps, ratio: Floats) -> Taps:
-    """Find each transformer's tap position, and the times at which it changed.
-
-    A head reads in inverse proportion to the turns, so the tap that explains a reading is
-
-        tap(t) = (100 + assumed tap) · c(t) / ratio(t) - 100,
-
-    in percent, where c is the common mode of the meters on the HV side. Its running median over a day is rounded to
-    whole steps. Each change is then dated at the split with the least absolute error.
-
-    Args:
-        feeder: The network, for its booked taps and their steps.
-        times: The times of the readings.
-        taps: The taps that were assumed.
-        ratio: Each meter's voltage over the modelled one, of shape (meters, times).
-    """
-    step = np.where(feeder.tap_step_percent > 0, feeder.tap_step_percent, np.inf)[:, None]
-    turns = (100 + taps.at(times)) / ratio[feeder.heads]
-    untapped = np.delete(ratio, feeder.heads, axis=0)
-    if np.isnan(untapped).all():  # With no meter on the HV side, most taps are taken to be as booked.
-        untapped = (100 + feeder.tap_percent[:, None]) / turns
-    steps = (turns * common_mode(untapped) - 100 - feeder.tap_percent[:, None]) / step
-    window = max(int(HELD / (times[1:] - times[:-1]).median()), 9) | 1
-    levels = {}
-    for number in np.flatnonzero(np.sum(~np.isnan(steps), axis=1) >= 3):
-        known = np.flatnonzero(~np.isnan(steps[number]))
-        smooth = median_filter(steps[number, known], min(window, len(known) - 1 | 1), mode="mirror")
-        levels[number] = known, smooth, np.quantile(smooth, 0.5, method="nearest")
-    usual = np.array([level for *_, level in levels.values()])
-    # An error in the reference meter shifts every head by the same part of a step.
-    shared = np.angle(np.exp(2j * np.pi * usual).sum() + 1) / (2 * np.pi)
-    first, changes = taps.first.copy(), []
-    for number, (known, smooth, level) in levels.items():
-        position = np.round(level - shared) + _held(smooth - level)
-        percent = feeder.tap_percent[number] + position * feeder.tap_step_percent[number]
-        first[number] = percent[0]
-        for k in (np.flatnonzero(np.diff(position)) + 1).tolist():
-            near = slice(max(k - window // 2, 0), k + window // 2)
-            read = steps[number, known[near]] - level + np.round(level - shared)
-            split = best_split(np.abs(read - position[k - 1]) - np.abs(read - position[k]))
-            at = known[min(near.start + split, len(known) - 1)]
-            changes.append(TapChange(int(number), times[at], float(percent[k])))
-    return Taps(first, tuple(sorted(changes, key=lambda change: change.at)))
-
-
-def _held(steps: Floats) -> Floats:
-    """The nearest whole step, which only changes once the series has come close to another."""
-    whole = np.round(steps)
-    clear = np.flatnonzero(np.abs(steps - whole) < 0.25)
-    return whole[clear[np.maximum(np.searchsorted(clear, np.arange(len(steps)), "right") - 1, 0)]]
-
-
 def voltage_terms(
-    given: Conditions, model: Model, reading: Reading, entry: dict[str, Ints], wanted: Bools
+    given: Conditions,
+    model: Model,
+    taps: Taps,
+    reading: Reading,
+    entry: dict[str, Ints],
+    wanted: Bools,
+    warming: Floats,
 ) -> Sensitivities:
     """The Jacobian of every meter's relative voltage.
 
@@ -229,25 +227,38 @@ def voltage_terms(
     Args:
         given: The measurements, with their loads.
         model: The model about which to linearise.
+        taps: Its taps.
         reading: Its power flow.
         entry: ``Unknowns.entry``.
         wanted: Which entries of the model need a term.
+        warming: For each unknown that warms many branches, its entries of ``heating``: (drivers, branches, unknowns).
     """
     feeder, flow, known = given.feeder, reading.flow, given.loads
     level = flow.voltage.mean(axis=1)
     own = slice(feeder.lines, None)
-    metered = np.concatenate([[level.max()], level[own], flow.sent_voltage[own].mean(axis=1)])
+    metered = np.concatenate([[reading.zone_v[0].mean()], level[own], flow.sent_voltage[own].mean(axis=1)])
     drop = -feeder.meter_path * level / metered[:, None]
-    p, q = flow.power / flow.voltage**2
+    p, q = per_ohm = flow.power / flow.voltage**2
+    per_ohm[:, own] *= reading.tapped[:2]
+    warmer = [
+        p * model.impedance[0, :, None] * (series - usual[:, None])
+        for series, usual in zip([*given.loading, *given.waves], model.usual_heat, strict=True)
+    ]
+    moved = (taps.at(given.measurements.times) - taps.last[:, None]) / 100
     parts = [
         (entry["impedance"][0], drop, p * given.warmth(model)),
         (entry["impedance"][1], drop, q),
         (entry["voltage_gain"], np.diag(1 / model.voltage_gain), np.ones_like(reading.voltage_v)),
+        (entry["heating"][0], drop, warmer[0]),
+        (
+            entry["uk_slope"],
+            drop[:, own] * moved.any(axis=1),
+            moved * (per_ohm * model.impedance[:2, :, None])[:, own].sum(axis=0),
+        ),
     ]
-    for driver, series in enumerate([*given.loading, *given.waves]):
-        if wanted[entry["heating"][driver]].any():
-            warmer = model.impedance[0, :, None] * (series - model.usual_heat[driver, :, None])
-            parts.append((entry["heating"][driver], drop, p * warmer))
+    whole = np.zeros((warming.shape[2], *reading.voltage_v.shape))
+    for driver, unknown in np.argwhere(warming.any(axis=1)):
+        whole[unknown] += drop * warming[driver, :, unknown] @ warmer[driver]
     shapes = given.shapes(model)
     for kind, (loaded, surplus) in enumerate(_load_effects(given, model, reading)):
         gain = entry["power_gain"][kind]
@@ -256,7 +267,7 @@ def voltage_terms(
         parts.append((entry["noise"][[kind]], surplus, -known.flicker[[kind]]))
         for shape, entries in zip(shapes[kind], entry["unmetered"][kind].T, strict=True):
             parts.append((entries, loaded * 1e3 * feeder.kva, shape * ~known.measured[kind]))
-    return _joined(parts, wanted)
+    return replace(_joined(parts, wanted), whole=whole)
 
 
 def power_terms(
@@ -281,9 +292,11 @@ def power_terms(
         entry["power_gain"][kind, 1 + transformers - lines],
         entry["power_gain"][kind, [meter]],
     ]
+    squared = (flow.power[:, below] ** 2).sum(axis=0) / flow.voltage[below] ** 2
+    squared[below >= lines] *= reading.tapped[kind, transformers - lines]
     series = [
-        (flow.power[:, below] ** 2).sum(axis=0) / flow.voltage[below] ** 2,
-        flow.sent_voltage[transformers] ** 2,
+        squared,
+        flow.sent_voltage[transformers] ** 2 * reading.tapped[2 + kind, transformers - lines],
         -flow.power[kind, transformers],
         reading.power_va[kind, [meter]],
     ]
@@ -294,6 +307,12 @@ def power_scale(power_va: Floats) -> Floats:
     """What an error in each power is relative to: its size, but never much less than the series' mean size."""
     size = np.abs(power_va)
     return np.hypot(size, 0.3 * size.mean(axis=-1, keepdims=True)) + 1
+
+
+def _following(series: Floats, loads: Floats) -> Floats:
+    """The part of each series that least squares explains by the `loads`, both about their means."""
+    loads = loads - loads.mean(axis=1, keepdims=True)
+    return series @ np.linalg.pinv(loads, 1e-6) @ loads
 
 
 def _joined(parts: list[tuple[Ints, Floats, Floats]], wanted: Bools) -> Sensitivities:
@@ -315,11 +334,10 @@ def _load_effects(given: Conditions, model: Model, reading: Reading) -> list[tup
     count, own = len(feeder.kva), slice(feeder.lines, None)
     nudge = 10 * np.tile(feeder.kva, 2)
     nudges = np.pad(np.diag(nudge), ((0, 0), (0, 1))).reshape(2, count, -1)
-    source_v = np.full(2 * count + 1, flow.sent_voltage[0].mean())
-    moved = mv_power_flow(
-        feeder, model.impedance[..., None], source_v, flow.power[:, own].mean(axis=2, keepdims=True) + nudges
-    )
-    voltages = np.log(np.vstack([source_v, moved.voltage[own], moved.sent_voltage[own]]))
+    zone_v, impedance = np.outer(reading.zone_v.mean(axis=1), np.ones(2 * count + 1)), model.impedance.copy()
+    impedance[:, own] *= reading.tapped.mean(axis=2)
+    moved = mv_power_flow(feeder, impedance[..., None], zone_v, flow.power[:, own].mean(axis=2, keepdims=True) + nudges)
+    voltages = np.log(np.vstack([zone_v[0], moved.voltage[own], moved.sent_voltage[own]]))
     voltage, supply = ((x[:, :-1] - x[:, -1:]) / nudge for x in (voltages, moved.source_power))
     share = given.loads.share.mean(axis=2)
     shared = (np.eye(2)[:, None] * share[..., None]).reshape(-1, 2)

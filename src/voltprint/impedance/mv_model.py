@@ -10,23 +10,19 @@ where the dₖ are ``loads.DRIVERS``. A head reads the voltage at the far end of
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from voltprint.impedance import loads as heat
 from voltprint.impedance.loads import PATTERNS, bridged, loads, patterns, shapes
-from voltprint.impedance.node_equations import Flow, mv_power_flow
+from voltprint.impedance.mv_flow import Flow, mv_power_flow
 from voltprint.impedance.regimes import Regimes
-from voltprint.model.holidays import Holidays
-from voltprint.model.network import Feeder, Measurements, Network
-from voltprint.model.notes import ErrorCode, InputError, examples
-from voltprint.model.records import Installations
-from voltprint.model.views import Peak, feeder_of, with_feeder
+from voltprint.model.feeders import Peak
+from voltprint.model.misfits import Misfit
+from voltprint.model.network import Feeder, Measurements, by_tap
 from voltprint.numerics.arrays import Bools, Floats, mean_or_zero
 from voltprint.numerics.common_mode import common_mode
-from voltprint.preprocess.feeder_meters import Metering
 from voltprint.preprocess.values import spikes
 
 
@@ -35,7 +31,7 @@ class Model:
     """One set of values for everything that a fit may change."""
 
     impedance: Floats
-    """``PARAMETERS`` by branch."""
+    """``PARAMETERS`` by branch, at the neutral tap."""
     voltage_gain: Floats
     """What each meter reads over the true value."""
     power_gain: Floats
@@ -52,6 +48,12 @@ class Model:
     """The relative rise in R for one unit of each of ``heat.DRIVERS``: (drivers, branches)."""
     usual_heat: Floats
     """The drivers' values at which R is as in ``impedance``."""
+    uk_slope: Floats
+    """The relative change in each transformer's percent impedance for one of its turns, about its last tap."""
+    regulation: Floats
+    """For each regulator, the weights of ``_regulator_inputs`` that give its output in volts: (regulators, 4)."""
+    held_v: Floats
+    """The voltage that an on-load tap changer holds each meter at, or NaN."""
 
     @staticmethod
     def booked(feeder: Feeder) -> "Model":
@@ -67,6 +69,9 @@ class Model:
             weather=np.zeros(1),
             heating=heating,
             usual_heat=heating,
+            uk_slope=np.zeros(count),
+            regulation=np.outer(feeder.zone_v[1:], [1, 0, 0, 0]),
+            held_v=np.full(1 + 2 * count, np.nan),
         )
 
 
@@ -105,8 +110,9 @@ class Taps:
     def at(self, times: pd.DatetimeIndex) -> Floats:
         """Each tap at each time: (transformers, times)."""
         taps = np.tile(self.first[:, None], len(times))
-        for change in self.changes:
-            taps[change.transformer, times >= change.at] = change.percent
+        starts = times.searchsorted(pd.DatetimeIndex([change.at for change in self.changes], tz=times.tz))
+        for change, start in zip(self.changes, starts, strict=True):
+            taps[change.transformer, start:] = change.percent
         return taps
 
 
@@ -117,6 +123,10 @@ class Reading:
     voltage_v: Floats
     power_va: Floats
     flow: Flow
+    zone_v: Floats
+    """The true voltage of the source and of each regulator's output: (zones, times)."""
+    tapped: Floats
+    """Each transformer's impedances over those at its neutral tap: (4, transformers, times or 1)."""
 
 
 class Conditions:
@@ -141,40 +151,45 @@ class Conditions:
         return np.maximum(1 + own - (model.heating * model.usual_heat).sum(axis=0)[:, None], 0.2)
 
     def read(
-        self, model: Model, taps: Taps, source_v: Floats, like: Reading | None = None, warmer: Floats | None = None
+        self, model: Model, taps: Taps, zone_v: Floats, like: Reading | None = None, warmer: Floats | None = None
     ) -> Reading:
-        """Solve the feeder for the source's true voltage.
+        """Solve the feeder, and work out what its meters would read.
 
-        `like`, from a similar model, saves sweeps. `warmer` is a further relative rise in every R at each time.
+        Args:
+            model: The values to solve it with.
+            taps: The transformers' taps.
+            zone_v: The source's true voltage, and in further rows the regulators'. Those are nominal if left out.
+            like: The reading of a similar model, which saves sweeps.
+            warmer: A further relative rise in every R at each time.
         """
         feeder, known, start = self.feeder, self.loads, like.flow if like else None
-        impedance = model.impedance[..., None]
-        if model.heating.any() or warmer is not None:
-            impedance = np.repeat(impedance, len(source_v), axis=2)
+        given, own = np.atleast_2d(zone_v), slice(feeder.lines, None)
+        zone_v = np.vstack([given, np.outer(feeder.zone_v[len(given) :], np.ones(given.shape[1]))])
+        tap = taps.at(self.measurements.times) if taps.changes else taps.first[:, None]
+        tapped, warm = by_tap(tap), bool(model.heating.any() or warmer is not None)
+        tapped[:2] *= 1 + model.uk_slope[:, None] * (tap - taps.last[:, None]) / 100
+        impedance = np.repeat(model.impedance[..., None], given.shape[1] if warm else tap.shape[1], axis=2)
+        impedance[:, own] *= tapped
+        if warm:
             impedance[0] *= self.warmth(model) + (0 if warmer is None else warmer)
         load = known.guess / model.power_gain[:, feeder.heads, None]
         load += 1e3 * feeder.kva[:, None] * (model.unmetered @ self.shapes(model)) * ~known.measured
-        if known.share.any():
-            supplied = known.guess.sum(axis=1) + known.surplus + (1 - model.noise[:, None]) * known.flicker
-            supplied /= model.power_gain[:, :1]
-            for _ in range(1 if start else 3):  # The losses depend on the loads that they are used to find.
-                losses = start.source_power - start.power[:, feeder.lines :].sum(axis=1) if start else 0
-                load += known.share * (supplied - losses - load.sum(axis=1))[:, None]
-                start = mv_power_flow(feeder, impedance, source_v, load, start)
-            flow = start
-        else:
-            flow = mv_power_flow(feeder, impedance, source_v, load, start)
-        assert flow is not None
-        own = slice(feeder.lines, None)
-        turns = (feeder.hv_v / feeder.lv_v)[:, None] * (1 + taps.at(self.measurements.times) / 100)
-        voltage = np.vstack([source_v, flow.voltage[own] / turns, flow.sent_voltage[own]])
+        supplied = known.guess.sum(axis=1) + known.banks_va + known.surplus + (1 - model.noise[:, None]) * known.flicker
+        supplied /= model.power_gain[:, :1]
+        # The losses depend on the loads that they are used to find.
+        for _ in range(3 if known.share.any() and not start else 1):
+            losses = start.source_power - start.power[:, own].sum(axis=1) if start else known.banks_va
+            load += known.share * (supplied - losses - load.sum(axis=1))[:, None]
+            start = flow = mv_power_flow(feeder, impedance, zone_v, load, start, known.steps_on)
+        turns = (feeder.hv_v / feeder.lv_v)[:, None] * (1 + tap / 100)
+        voltage = np.vstack([zone_v[0], flow.voltage[own] / turns, flow.sent_voltage[own]])
         power = np.concatenate([flow.source_power[:, None], flow.power[:, own], flow.sent_power[:, own]], axis=1)
-        return Reading(voltage * model.voltage_gain[:, None], power * model.power_gain[..., None], flow)
+        return Reading(voltage * model.voltage_gain[:, None], power * model.power_gain[..., None], flow, zone_v, tapped)
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Arrays of ``PARAMETERS`` by branch, for the record as a whole."""
+    """Arrays of ``PARAMETERS`` by branch, for the record as a whole and at the last taps."""
 
     value: Floats
     low: Floats
@@ -218,8 +233,13 @@ class Fitted:
     memory: Memory
     diagnostics: dict[str, float | str] = field(default_factory=dict)
     """Figures particular to the method, such as R-hat."""
+    misfits: tuple[Misfit, ...] = ()
 
 
+SPIKE = 0.2
+"""A lone reading that lifts the whole feeder's load by this share is not taken for its peak."""
+ON_LOAD_MOVES = 0.5
+"""A tap that moves this often in a day is taken to be controlled."""
 SPELL = pd.Timedelta(hours=36)
 """The losses are a small difference of large readings, so they are averaged over this long."""
 MOST = 0.08
@@ -241,144 +261,101 @@ def with_weather(given: Conditions, model: Model, taps: Taps, reading: Reading, 
     warmer = excess_losses(given, model, reading)
     if not warmer.any():
         return model
-    effect = given.read(model, taps, reading.flow.sent_voltage[0], reading, warmer).voltage_v / reading.voltage_v - 1
+    effect = given.read(model, taps, reading.zone_v, reading, warmer).voltage_v / reading.voltage_v - 1
     effect[np.isnan(residual)] = np.nan
     effect -= mean_or_zero(effect, 0)
     share = np.nansum(effect * (residual - np.nan_to_num(common_mode(residual)))) / (np.nansum(effect**2) + 1e-18)
     return replace(model, weather=np.clip([share], 0, 1))
 
 
-def predict(feeder: Feeder, fitted: Fitted, measurements: Measurements, holidays: Collection[date] = ()) -> Floats:
-    """Every meter's voltage, shaped like ``Measurements.voltage_v``; NaN at times with no source voltage."""
+def with_controls(given: Conditions, model: Model, taps: Taps, reading: Reading) -> Model:
+    """The model with what its regulators and on-load tap changers hold their voltages at.
+
+    A regulator's output is fitted as a + b P + c Q + d V, for the power through it and its input. That covers a fixed
+    set point, line-drop compensation and a fixed ratio.
+    """
+    inputs, feeder, times = _regulator_inputs(given.feeder, reading.flow), given.feeder, given.measurements.times
+    regulation = [np.linalg.lstsq(own.T, volts)[0] for own, volts in zip(inputs, reading.zone_v[1:], strict=True)]
+    moves = np.bincount([change.transformer for change in taps.changes], minlength=len(feeder.kva))
+    held_v = np.full(len(model.held_v), np.nan)
+    on_load = moves > ON_LOAD_MOVES * max(len(np.unique(times.date)), 3)
+    held_v[feeder.heads] = np.where(on_load, np.median(reading.voltage_v[feeder.heads], axis=1), np.nan)
+    return replace(model, regulation=np.reshape(regulation, (-1, 4)), held_v=held_v)
+
+
+def _regulator_inputs(feeder: Feeder, flow: Flow) -> Floats:
+    """One, MW, Mvar and the input in kV for each regulator: (regulators, 4, times)."""
+    own = list(feeder.regulators)
+    return np.stack([np.ones_like(flow.voltage[own]), *flow.power[:, own] / 1e6, flow.voltage[own] / 1e3], axis=1)
+
+
+def predict(
+    feeder: Feeder, fitted: Fitted, measurements: Measurements, holidays: Collection[date] = (), *, seen: bool = False
+) -> Floats:
+    """Every meter's voltage, shaped like ``Measurements.voltage_v``.
+
+    It is NaN at times with no source voltage, and for meters that were found not to be where the books have them.
+
+    Args:
+        feeder: The network as booked.
+        fitted: Its calibration.
+        measurements: Cleaned readings.
+        holidays: The dates that are not workdays, besides weekends.
+        seen: Whether these are the readings that were fitted, for which the regulators' and taps' moves are known.
+    """
     given = Conditions(feeder, measurements)
     which = fitted.regimes.assign(measurements, holidays) if fitted.regimes else np.zeros(len(measurements.times), int)
     voltage = np.full(measurements.voltage_v.shape, np.nan)
     for number in np.unique(which):
-        voltage[:, which == number] = voltages(given, fitted.models[number], fitted.taps)[:, which == number]
+        model = fitted.models[number]
+        own = voltages(given, model, fitted.taps, seen=seen)
+        held = ~np.isnan(model.held_v) & (not seen)
+        own[held] = model.held_v[held, None] + 0 * own[held]
+        voltage[:, which == number] = own[:, which == number]
+    for misfit in (misfit for misfit in fitted.misfits if misfit.hides_level):
+        voltage[misfit.meters(feeder) if misfit.branch >= 0 else slice(1, None)] = np.nan
     return voltage
 
 
-def voltages(given: Conditions, model: Model, taps: Taps) -> Floats:
+def voltages(given: Conditions, model: Model, taps: Taps, *, seen: bool = False) -> Floats:
     """The same under one model. A lone spike or gap in the source's voltage is bridged."""
-    measured = given.measurements.voltage_v[0]
-    steps = np.arange(len(measured))
-    known = np.flatnonzero(~np.isnan(measured) & ~spikes(measured, 0.03 * measured, 5))
-    if not len(known):
-        return _levelled(given, model, taps)
-    source_v = np.interp(steps, known, measured[known]) / model.voltage_gain[0]
-    reading = given.read(model, taps, source_v)
+    reading, known = _solved(given, model, taps, seen)
+    return np.where(known, reading.voltage_v, np.nan)
+
+
+def _solved(given: Conditions, model: Model, taps: Taps, seen: bool) -> tuple[Reading, Bools]:
+    """The reading, and the times at which it rests on a measured voltage.
+
+    A zone with no meter at its start is levelled to match its other meters, if the readings were `seen`. Otherwise its
+    regulator follows the model's rule.
+    """
+    feeder, measured = given.feeder, given.measurements.voltage_v
+    source_v, distance = bridged(np.where(spikes(measured[0], 0.03 * measured[0], 5), np.nan, measured[0]))
+    metered = bool(np.isfinite(distance[0]))
+    reading = given.read(model, taps, source_v / model.voltage_gain[0] if metered else source_v + feeder.nominal_v)
+    for _ in range(2 if feeder.regulators or not metered else 0):
+        zone_v = reading.zone_v.copy()
+        if not seen:
+            zone_v[1:] = np.einsum("zk,zkt->zt", model.regulation, _regulator_inputs(feeder, reading.flow))
+        for zone in range(metered, len(zone_v) if seen else 1):
+            if (rows := feeder.meter_zone == zone).any():
+                zone_v[zone] *= np.nan_to_num(common_mode(measured[rows] / reading.voltage_v[rows]), nan=1)
+        reading = given.read(model, taps, zone_v, reading)
     if model.weather.any():
-        reading = given.read(model, taps, source_v, reading, model.weather * excess_losses(given, model, reading))
-    return np.where(np.isin(steps, [known - 1, known, known + 1]), reading.voltage_v, np.nan)
-
-
-def _levelled(given: Conditions, model: Model, taps: Taps) -> Floats:
-    """With no source meter: the voltages whose common level best matches the other meters, where those report."""
-    measured = given.measurements.voltage_v
-    source_v = np.full(measured.shape[1], given.feeder.nominal_v)
-    for _ in range(2):
-        voltage = given.read(model, taps, source_v).voltage_v
-        ratio = common_mode(measured / voltage)
-        source_v = source_v * np.nan_to_num(ratio, nan=1)
-    return voltage * ratio
-
-
-SPIKE = 0.2
-"""A lone reading that lifts the whole feeder's load by this share is not taken for its peak."""
+        warmer = model.weather * excess_losses(given, model, reading)
+        reading = given.read(model, taps, reading.zone_v, reading, warmer)
+    return reading, distance <= 1 if metered else np.asarray(~np.isnan(measured).all(axis=0))
 
 
 def find_peak(feeder: Feeder, fitted: Fitted, measurements: Measurements, earlier: Peak | None = None) -> Peak:
     """The time at which the transformers deliver the most watts, or the `earlier` peak if that was higher."""
-    given, model = Conditions(feeder, measurements), fitted.models[0]
-    source_v, distance = bridged(voltages(given, model, fitted.taps)[0] / model.voltage_gain[0])
-    source_v = np.where(np.isfinite(distance), source_v, feeder.nominal_v)
-    load = given.read(model, fitted.taps, source_v).flow.power[:, feeder.lines :]
+    given = Conditions(feeder, measurements)
+    reading, known = _solved(given, fitted.models[0], fitted.taps, seen=True)
+    load = reading.flow.power[:, feeder.lines :]
     total = load[0].sum(axis=0)
-    time = int(np.argmax(np.where(spikes(total, SPIKE * np.abs(total), 5), -np.inf, total)))
+    time = int(np.argmax(np.where(spikes(total, SPIKE * np.abs(total), 5) | ~known, -np.inf, total)))
     if earlier and earlier.power_va[0].sum() > total[time]:
         return earlier
-    return Peak(measurements.times[time], float(source_v[time]), load[..., time].copy())
-
-
-@dataclass(frozen=True)
-class FeederModel:
-    """A calibration: all that ``predict``, ``export`` and a later update need."""
-
-    books: Network
-    metering: Metering
-    holidays: Holidays
-    method: str
-    fitted: Fitted
-    start: pd.Timestamp
-    """With ``end``, the period of all the readings behind it."""
-    end: pd.Timestamp
-    installations: Installations
-    channel_names: dict[str, str]
-    """How the user writes L1, L2 and L3."""
-    peak: Peak
-    """What ``export`` loads the feeder with."""
-
-    @cached_property
-    def feeder(self) -> Feeder:
-        """The books as the arrays of the power flow."""
-        return feeder_of(self.books)
-
-    @property
-    def network(self) -> Network:
-        """The books with the estimates, the last taps, the meters and the peak's loads written in."""
-        fitted = self.fitted
-        return with_feeder(
-            self.books, self.feeder, fitted.estimates.value, fitted.taps.last, self.metering.meter, self.peak
-        )
-
-    def on_same_clock(self, measurements: Measurements, name: str) -> Measurements:
-        """New readings in the calibration's time zone, so that hours of the day and tap changes line up."""
-        times, zone = measurements.times, self.end.tz
-        if (times.tz is None) != (zone is None):
-            has, had = ("no", "did") if times.tz is None else ("a", "did not")
-            raise InputError(
-                f"{name}: its timestamps have {has} time zone, but those of the calibration {had}",
-                ErrorCode.WRONG_RESULT,
-            )
-        return measurements if zone is None else replace(measurements, times=times.tz_convert(zone))
-
-    def check_update(self, feeder: Feeder, later: Measurements, method: str, regimes: bool | None, name: str) -> None:
-        """Refuse to carry this calibration on with anything but later readings of the same feeder and meters."""
-        if method != self.method:
-            raise InputError(
-                f"{name}: was made with method {self.method!r}, so method {method!r} cannot update it",
-                ErrorCode.WRONG_RESULT,
-            )
-        if regimes is not None and regimes != (self.fitted.regimes is not None):
-            raise InputError(
-                f"{name}: was made {'without' if regimes else 'with'} regimes, and an update keeps that",
-                ErrorCode.WRONG_RESULT,
-            )
-        old, new = _books(self.feeder), _books(feeder)
-        shared = (element for element in old if element in new)
-        if changed := sorted({*old} ^ {*new}) or [e for e in shared if not np.allclose(old[e], new[e], 1e-6, 0)]:
-            raise InputError(
-                f"{name}: was made with a different network, at {examples(changed)}; calibrate afresh",
-                ErrorCode.WRONG_RESULT,
-            )
-        if moved := {*enumerate(self.metering.meter)} ^ {*enumerate(later.meter)}:
-            meters = sorted({meter for _, meter in moved if meter})
-            raise InputError(
-                f"{name}: was made with different meters, at {examples(meters)}; calibrate afresh",
-                ErrorCode.WRONG_RESULT,
-            )
-        if later.times[0] <= self.end:
-            raise InputError(
-                f"{name}: already holds readings up to {self.end}, and the new ones start at {later.times[0]}; "
-                "give only later readings, so that none counts twice",
-                ErrorCode.WRONG_RESULT,
-            )
-
-
-def _books(feeder: Feeder) -> dict[str, list[float]]:
-    """Each element's place and booked values."""
-    plates = np.stack([feeder.kva, feeder.hv_v, feeder.lv_v, feeder.tap_percent, feeder.tap_step_percent])
-    values = np.vstack(
-        [np.arange(len(feeder.name)), feeder.parent, feeder.booked, np.pad(plates, ((0, 0), (feeder.lines, 0)))]
-    )
-    return dict(zip(feeder.name, values.T.tolist(), strict=True))
+    zone_v = reading.zone_v[:, time].copy()
+    ratio = zone_v[1:] / reading.flow.voltage[list(feeder.regulators), time]
+    return Peak(measurements.times[time], zone_v, load[..., time].copy(), ratio, given.loads.steps_on[:, time].copy())

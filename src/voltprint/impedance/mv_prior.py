@@ -8,18 +8,20 @@ grossly wrong, so the prior on z = ln(factor) is a mixture:
 The constants m, s, g and w are ``CENTRE``, ``TOLERANCE``, ``GROSS`` and ``GROSS_SHARE``.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 from voltprint.impedance.mv_model import Model
-from voltprint.model.network import Feeder
+from voltprint.model.network import Feeder, Measurements
 from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.gauss_newton import Likelihood
 
-FIELDS = ("impedance", "voltage_gain", "power_gain", "unmetered", "noise", "heating")
+FIELDS = ("impedance", "voltage_gain", "power_gain", "unmetered", "noise", "heating", "uk_slope")
 """The arrays of a ``Model`` that a fit changes."""
 REGIME = 0.05
 """The prior standard deviation of one regime's R about the whole record's."""
@@ -27,6 +29,8 @@ SOURCE_GAIN = 0.005
 """The prior standard deviation of the source's gain for power, where no other meter can check it."""
 REACTIVE_GAIN = 0.002
 """The prior standard deviation of a meter's gain for vars about its gain for watts."""
+UK_SLOPE = 1.0
+"""The prior standard deviation of ``Model.uk_slope``. Grid tools take it as zero, but it depends on the winding."""
 UNMETERED = 0.5
 """The prior standard deviation of each shape's part in an unmetered load."""
 TOLERANCE = np.array([0.2, 0.2, 0.12, 0.07, 0.2, 0.3, 0.003, 0.007])
@@ -77,17 +81,19 @@ THERMAL = Warming(0.15, (0.04, 0.04, 0.02, 0.02))
 class Unknowns:
     """A linear map from the unknowns to the entries of a model's ``FIELDS``, laid end to end."""
 
-    def __init__(self, feeder: Feeder, blank: Model, meters: Bools, unmetered: Bools, warming: Warming) -> None:
+    def __init__(
+        self, feeder: Feeder, blank: Model, measurements: Measurements, unmetered: Bools, warming: Warming
+    ) -> None:
         """List the unknowns of one feeder.
 
         Args:
             feeder: The network as booked.
             blank: The model that the unknowns change.
-            meters: Which rows of ``Measurements`` have a meter.
+            measurements: They show which meters there are.
             unmetered: Which transformers have no readings of their load.
             warming: How far R may follow each driver of temperature.
         """
-        self.blank = blank
+        self.blank, meters = blank, measurements.meter != ""
         ends = np.cumsum([getattr(blank, name).size for name in FIELDS])
         self.entry: dict[str, Ints] = {
             name: np.arange(end - getattr(blank, name).size, end).reshape(getattr(blank, name).shape)
@@ -121,19 +127,27 @@ class Unknowns:
         each(Kind.OTHER, self.entry["unmetered"][:, unmetered], UNMETERED)
         each(Kind.OTHER, self.entry["noise"], 0.5 * unmetered.any())
         # A spur that feeds a small part of the feeder stays cold, however loaded its transformers are.
-        heats = feeder.path[transformers].T @ feeder.kva / feeder.kva.sum()
+        heats = np.abs(feeder.path[transformers]).T @ feeder.kva / feeder.kva.sum()
         heats[transformers] = 1
-        heating = self.entry["heating"]
+        heats[np.abs(heats) < 1e-9] = 0
+        heating, first = self.entry["heating"], len(columns)
         for group in (lines, transformers):
             scales = [warming.load * heats[group]] * 2 + [np.full_like(heats[group], wave) for wave in warming.waves]
             columns += [(Kind.OTHER, heating[k, group], scale) for k, scale in enumerate(scales) if scale.any()]
+        shared = range(first, len(columns))
         each(Kind.OTHER, heating[0], 0.4 * warming.load * heats * (feeder.booked[0] > 0))
+        each(Kind.OTHER, self.entry["uk_slope"], UK_SLOPE)
 
         kinds, rows, weights = zip(*columns, strict=True)
         self.kind = np.array(kinds)
         place = np.concatenate(rows), np.repeat(np.arange(len(kinds)), list(map(len, rows)))
         self.map = sparse.csr_array((np.concatenate(weights), place), shape=(ends[-1], len(kinds)))
         self.start = 1.0 * (self.kind != Kind.OTHER)
+        self.shared = np.flatnonzero(np.isin(np.arange(len(kinds)), shared))
+        """The unknowns for the warming of all lines together, and of all transformers."""
+        self.minor = np.zeros(len(kinds), bool)
+        """The lesser parts of sums, whose priors are held as they are."""
+        self.minor[: len(self.impedances)] = minor_parts(feeder, measurements.heard).ravel()[self.impedances]
 
     def table(self, values: Floats) -> Floats:
         """A figure for each unknown that scales an impedance, as ``PARAMETERS`` by branch; zero elsewhere."""
@@ -147,6 +161,41 @@ class Unknowns:
         return replace(self.blank, **{name: getattr(self.blank, name) + change[self.entry[name]] for name in FIELDS})
 
 
+def sums(feeder: Feeder, heard: Bools) -> list[tuple[int, Ints]]:
+    """The groups of values of which the readings show only the sum, each as a row of ``PARAMETERS`` and its branches.
+
+    For R and X these are branches that carry the same loads with no voltage meter between them. G and B show only in
+    the losses, which are one sum for all transformers with no primary meter.
+
+    Args:
+        feeder: The network as booked.
+        heard: Which rows of ``Measurements`` have a voltage.
+    """
+    seen_by = feeder.meter_path[heard].round(6)
+    signature = np.vstack([feeder.path[feeder.lines :].round(6), seen_by]).T
+    # Around a ring, branches in series may point either way.
+    signature *= np.sign(signature[np.arange(len(signature)), (signature != 0).argmax(axis=1)])[:, None]
+    alike = defaultdict(list)
+    for branch in np.flatnonzero(feeder.booked[:2].any(axis=0) & seen_by.any(axis=0)):
+        alike[(signature[branch] + 0.0).tobytes()].append(branch)
+    cores = feeder.lines + np.flatnonzero(~heard[feeder.primaries] & ~feeder.is_customer)
+    groups = [(row, np.array(group)) for group in alike.values() for row in (0, 1)] + [(2, cores), (3, cores)]
+    return [(row, group) for row, group in groups if len(group) > 1]
+
+
+def minor_parts(feeder: Feeder, heard: Bools) -> Bools:
+    """Which values are under half of one of the ``sums`` by the books, as ``PARAMETERS`` by branch.
+
+    If a transformer and its spur are far from the books together, the spur would have to be many times off to explain
+    it. Expectation propagation can still settle on that, so it is not given the choice.
+    """
+    minor = np.zeros(feeder.booked.shape, bool)
+    for row, group in sums(feeder, heard):
+        booked = feeder.booked[row, group]
+        minor[row, group] = booked < min(booked.sum() / 2, booked.max())
+    return minor
+
+
 class Posterior:
     """A normal approximation to the posterior of all unknowns, and each factor's own skewed distribution.
 
@@ -156,19 +205,17 @@ class Posterior:
     way, so that a feeder with good books is held more closely to them.
     """
 
-    def __init__(self, kind: Ints, start: Floats, line_pairs: Ints) -> None:
-        """`line_pairs` holds the unknowns for R and for X of each line that has both: (2, lines)."""
-        self._line_pairs = line_pairs
-        self._length = np.zeros(line_pairs.shape[1]), np.ones(line_pairs.shape[1])
+    def __init__(self, unknowns: Unknowns) -> None:
+        kind, self._line_pairs = unknowns.kind, unknowns.line_pairs
+        self._length = np.zeros(self._line_pairs.shape[1]), np.ones(self._line_pairs.shape[1])
         self.factors = np.flatnonzero(kind != Kind.OTHER)
-        self._kind = kind[self.factors]
+        self._kind, self._free = kind[self.factors], ~unknowns.minor[self.factors]
         self._centre, self._tolerance = CENTRE.astype(float), TOLERANCE.copy()
-        self.mean = start.copy()
-        self.covariance: Floats = np.eye(len(kind))
-        self._precision = np.ones(len(kind))
-        self._precision[self.factors] = TOLERANCE[self._kind] ** -2
-        self._shift = self._precision * start
-        self._loose = kind == Kind.VOLTAGE_GAIN
+        self.mean: Floats = unknowns.start.copy()
+        self.variance: Floats = TOLERANCE[self._kind] ** 2
+        """Of each factor."""
+        self._precision = 1 / (self.variance + ~self._free * GROSS_SHARE[self._kind] * GROSS[self._kind] ** 2)
+        self._shift = self._precision.copy()
 
     def update(self, likelihood: Likelihood, rounds: int, taps_known: bool = True) -> None:
         """Combine a likelihood with the priors.
@@ -179,46 +226,50 @@ class Posterior:
             taps_known: If not, the meters' voltage gains get ten times their tolerance, so that they can absorb a wrong
                 tap.
         """
-        if not taps_known:
-            scale = np.where(self._loose, 0.01, 1)
-            return self._combine(likelihood, self._precision * scale, self._shift * scale)
-        own = self.factors
-        for _ in range(rounds):
-            self._combine(likelihood, self._precision, self._shift)
-            variance = np.diag(self.covariance)[own]
-            precision = np.maximum(1 / variance - self._precision[own], 1e-9)
-            shift = self.mean[own] / variance - self._shift[own]
-            self._tilt(precision, shift)
-            mean = np.sum(self.weight * self.points, axis=1)
-            variance = np.sum(self.weight * (self.points - mean[:, None]) ** 2, axis=1)
-            matched = np.maximum(1 / variance - precision, 0.5 * GROSS[self._kind] ** -2)
-            self._shift[own] += DAMPING * (mean * (matched + precision) - shift - self._shift[own])
-            self._precision[own] += DAMPING * (matched - self._precision[own])
-        return self._combine(likelihood, self._precision, self._shift)
+        own, heard = self.factors, np.diag(likelihood.information) > 0
+        factor = np.isin(np.arange(len(heard)), own)
+        marginal, others = likelihood.marginal(heard & factor, heard & ~factor)
+        scale = np.where((not taps_known) & (self._kind == Kind.VOLTAGE_GAIN), 0.01, 1)
+        self.mean = np.zeros(len(heard))
+        for turn in range(rounds + 1):
+            if turn:
+                self._refit_priors()
+            precision, shift = self._precision * scale, self._shift * scale
+            mean, self.variance, told = shift / precision, 1 / precision, heard[own]
+            mean[told], self.variance[told] = marginal.with_prior(precision[told], shift[told]).moments()
+            self.mean[own] = mean
+        self.mean[heard & ~factor] = others(self.mean[heard & factor])
+
+    def _refit_priors(self) -> None:
+        """Move each normal prior towards the one that gives its factor the same mean and variance as the exact one."""
+        precision = np.maximum(1 / self.variance - self._precision, 1e-9)
+        shift = self.mean[self.factors] / self.variance - self._shift
+        self._tilt(precision, shift)
+        mean = np.sum(self.weight * self.points, axis=1)
+        variance = np.sum(self.weight * (self.points - mean[:, None]) ** 2, axis=1) + 1e-18
+        matched = np.maximum(1 / variance - precision, 0.5 * GROSS[self._kind] ** -2)
+        self._shift += DAMPING * self._free * (mean * (matched + precision) - shift - self._shift)
+        self._precision += DAMPING * self._free * (matched - self._precision)
 
     def adopt(self, other: "Posterior") -> None:
         """Start from what another fit has found of the same factors."""
-        own = self.factors
-        self._precision[own], self._shift[own], self.mean[own] = (
-            other._precision[own],
-            other._shift[own],
-            other.mean[own],
-        )
+        free = self._free & other._free
+        self._precision[free], self._shift[free] = other._precision[free], other._shift[free]
+        self.mean[self.factors] = other.mean[other.factors]
         self._centre, self._tolerance = other._centre.copy(), other._tolerance.copy()
         self._length = other._length
 
     def quantile(self, share: float) -> Floats:
         """The value below which each factor lies with the probability `share`."""
         below = np.cumsum(self.weight, axis=1) - self.weight / 2
-        return np.array([np.interp(share, *row) for row in zip(below, self.points, strict=True)])
+        exact = [np.interp(share, *row) for row in zip(below, self.points, strict=True)]
+        mean = np.maximum(self.mean[self.factors], 0.02)
+        return np.where(self._free, exact, mean * np.exp(ndtri(share) * np.minimum(np.sqrt(self.variance) / mean, 1)))
 
     def beyond(self, log_ratio: Floats) -> Floats:
         """The probability that each factor is further from what is usual than the ratio given for its kind."""
         usual = np.minimum(np.abs(np.log(self.points)), np.abs(np.log(self.points) - self._centre[self._kind, None]))
-        return np.sum(self.weight * (usual > log_ratio[self._kind, None]), axis=1)
-
-    def _combine(self, likelihood: Likelihood, precision: Floats, shift: Floats) -> None:
-        self.mean, self.covariance = likelihood.with_prior(precision, shift).maximum()
+        return self._free * np.sum(self.weight * (usual > log_ratio[self._kind, None]), axis=1)
 
     def _tilt(self, precision: Floats, shift: Floats) -> None:
         """Each factor's exact prior times what everything else says of it, at some points; and the priors refitted."""
@@ -227,7 +278,7 @@ class Posterior:
         r, x = self._line_pairs
         centre[x, 0] += LENGTH * self._length[0] * tolerance[x, 0]
         tolerance[x, 0] *= np.sqrt(1 - LENGTH**2 * (1 - self._length[1]))
-        near = self.mean[own, None] + 1.5 * np.sqrt(np.diag(self.covariance))[own, None] * NODES
+        near = self.mean[own, None] + 1.5 * np.sqrt(self.variance)[:, None] * NODES
         points = np.hstack([np.exp(centre + tolerance * NODES), np.exp(centre + 0.8 * gross * NODES), near])
         self.points = points = np.sort(np.maximum(points, 0.01), axis=1)
         log = np.log(points) - centre
@@ -243,8 +294,9 @@ class Posterior:
         """What the readings say of each factor, as a multiple of what the books do."""
         self.moved = np.abs(np.sum(self.weight * np.log(points), axis=1) - self._centre[kind]) / self._tolerance[kind]
         """How far they move it, in tolerances."""
+        self.moved[~self._free] = (np.abs(self.mean[own] - 1) / self._tolerance[kind])[~self._free]
 
-        usual = self.weight * ordinary / prior
+        usual = self.weight * ordinary / prior * self._free[:, None]
         moments = [np.sum(usual * (log / tolerance) ** k, axis=1) for k in range(3)]
         # What each line's R says of its length, in tolerances. A wrong conductor says nothing.
         self._length = moments[1][r], np.clip(moments[2][r] + 1 - moments[0][r] - moments[1][r] ** 2, 0, 1)

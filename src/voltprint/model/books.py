@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from voltprint.model.feeders import feeder_of
 from voltprint.model.network import PARAMETERS, Feeder, Network, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
-from voltprint.model.views import feeder_of
 from voltprint.numerics.arrays import Bools, Floats, Ints
 
 SourceBus: TypeAlias = str | Sequence[str] | None

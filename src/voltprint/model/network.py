@@ -1,7 +1,7 @@
 """The network: its buses, branches, switches, shunts and meters, at MV and LV.
 
 ``Network`` is what is read, reconstructed, calibrated, stored and exported. The power flows and fits work on arrays
-instead: ``Feeder`` at MV and ``Circuit`` at LV. ``model.views`` makes those from a network and writes them back.
+instead: ``Feeder`` at MV and ``Circuit`` at LV. ``model.feeders`` and ``model.views`` make those, and write them back.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -221,6 +221,8 @@ def paths(parent: Ints) -> Floats:
 
 PARAMETERS = ("r_ohm", "x_ohm", "g_siemens", "b_siemens")
 """The rows of an impedance array. A line's G and B are zero."""
+LEAST_OHM = 1e-9
+"""Lets a ring of lines with no impedance share its load."""
 
 
 def by_tap(tap_percent: Floats) -> Floats:
@@ -233,34 +235,142 @@ def by_tap(tap_percent: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Feeder:
-    """A radial MV feeder, as the arrays that the MV power flow works on.
+class Bank:
+    """A capacitor or reactor, which may be switched in equal steps."""
 
-    Its branches are first the lines, each after the one that feeds it, and then the transformers in order of name.
+    row: int
+    """In ``Network.shunts``."""
+    node: int
+    """The line at whose far end it is, or -1 at the source."""
+    step_siemens: complex
+    """One step's admittance G + jB. A capacitor's B is positive here."""
+    steps: int
+    steps_on: int
+    """As booked."""
+
+
+@dataclass(frozen=True)
+class Feeder:
+    """All that one MV source feeds, as the arrays that the MV power flow works on.
+
+    Its branches form a tree: first the lines, each after the one that feeds it, and then the transformers in order of
+    name. A regulator counts as a line, and an MV customer as a transformer with no impedance. A node is known by the
+    line that ends at it, and the source's is -1.
     """
 
     name: Texts
     parent: Ints
-    """The line that feeds each branch, or -1 for a branch that starts at the source."""
+    """The node at which each branch starts."""
     booked: Floats
-    """``PARAMETERS`` by branch, for one phase, seen from the HV side, with B positive."""
+    """``PARAMETERS`` by branch, for one phase, seen from the HV side at the neutral tap, with B positive."""
     kva: Floats
-    """This and the rest have one entry for each transformer. Voltages are line to line."""
+    """This and the next four have one entry for each transformer. Voltages are line to line."""
     hv_v: Floats
     lv_v: Floats
     tap_percent: Floats
     """HV turns above nominal."""
     tap_step_percent: Floats
+    bus: Mapping[int, str] = field(default_factory=dict)
+    """Each node's id in the network."""
+    source_v: float | None = None
+    """The source's nominal voltage, if that is not the transformers' usual one."""
+    rings: Mapping[int, int] = field(default_factory=dict)
+    """For each line that closes a ring, the node that its far end is joined to."""
+    regulators: Mapping[int, float] = field(default_factory=dict)
+    """For each line whose far end has a voltage of its own, the nominal value of that voltage."""
+    charging: Mapping[int, float] = field(default_factory=dict)
+    """Each cable's ωC in siemens."""
+    banks: tuple[Bank, ...] = ()
+    customers: frozenset[str] = frozenset()
+    """The names of the transformers that stand for MV customers and generators."""
 
     @property
     def lines(self) -> int:
         """The number of lines, which is also the branch number of the first transformer."""
         return len(self.name) - len(self.kva)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one tree of lines and transformers, with no ring, regulator or capacitor."""
+        return not (self.rings or self.regulators or self.banks)
+
+    @cached_property
+    def is_customer(self) -> Bools:
+        """Which of the transformers stand for MV customers."""
+        return np.array([name in self.customers for name in self.name[self.lines :]], bool)
+
+    @cached_property
+    def tree(self) -> Floats:
+        """The path matrix of the tree: see ``paths``."""
+        return paths(self.parent)
+
+    @cached_property
+    def loops(self) -> Floats:
+        """For each ring, 1 on the branches that lead to its closing line's end, and -1 on those that lead back."""
+        tree = np.vstack([self.tree, np.zeros(len(self.name))])
+        return tree[list(self.rings)] - tree[list(self.rings.values())]
+
     @cached_property
     def path(self) -> Floats:
-        """The path matrix of the branches: see ``paths``."""
-        return paths(self.parent)
+        """``[i, j]`` is the share of a load at the far end of branch i that flows through branch j.
+
+        For the tree's path matrix P, the rings L and the booked impedances Z, it is the real part of
+        P - P Z Lᵀ (L Z Lᵀ)⁻¹ L. By reciprocity it is also the share of a drop in branch j that is seen at i.
+        """
+        if not self.rings:
+            return self.tree
+        around = self.loops * (self.booked[0] + 1j * self.booked[1] + LEAST_OHM)
+        return self.tree - (self.tree @ around.T @ np.linalg.solve(around @ self.loops.T, self.loops)).real
+
+    @cached_property
+    def zone(self) -> Ints:
+        """Each node's zone: 0 if the source sets its voltage, or k if the k-th of ``regulators`` does."""
+        zone, number = np.zeros(self.lines + 1, int), {line: k for k, line in enumerate(self.regulators, 1)}
+        for line in range(self.lines):
+            zone[line] = number.get(line, zone[self.parent[line]])
+        return zone
+
+    @property
+    def zone_v(self) -> Floats:
+        """The nominal voltage of each zone."""
+        return np.array([self.nominal_v, *self.regulators.values()])
+
+    @cached_property
+    def outlet(self) -> Ints:
+        """For each branch, the first of the branches from the source that are joined to it beyond the source."""
+        first = self.tree.argmax(axis=1)
+        for line, node in self.rings.items():
+            if node >= 0:
+                first[first == max(first[[line, node]])] = min(first[[line, node]])
+        return first
+
+    def only(self, kept: Bools) -> "Feeder":
+        """The feeder with just these branches, which must be those of some whole outlets."""
+        moved = {-1: -1} | {old: new for new, old in enumerate(np.flatnonzero(kept).tolist())}
+
+        def at_kept(values: Mapping[int, Any]) -> dict[int, Any]:
+            return {moved[node]: value for node, value in values.items() if node in moved}
+
+        plates = ("kva", "hv_v", "lv_v", "tap_percent", "tap_step_percent")
+        return replace(
+            self,
+            name=self.name[kept],
+            parent=np.array([moved[node] for node in self.parent[kept].tolist()], int),
+            booked=self.booked[:, kept],
+            **{name: getattr(self, name)[kept[self.lines :]] for name in plates},
+            bus=at_kept(self.bus),
+            rings={line: moved[node] for line, node in at_kept(self.rings).items()},
+            regulators=at_kept(self.regulators),
+            charging=at_kept(self.charging),
+            # A bank on the busbar is not behind any one outlet's meter.
+            banks=tuple(
+                replace(b, node=moved[b.node]) for b in self.banks if b.node in moved and (b.node >= 0 or kept.all())
+            ),
+        )
+
+    def at_taps(self, tap_percent: Floats) -> Floats:
+        """``booked`` with the transformers at these taps."""
+        return np.hstack([self.booked[:, : self.lines], self.booked[:, self.lines :] * by_tap(tap_percent)])
 
     @property
     def heads(self) -> slice:
@@ -274,8 +384,8 @@ class Feeder:
 
     @property
     def nominal_v(self) -> float:
-        """The feeder's voltage level, line to line."""
-        return float(np.median(self.hv_v))
+        """The source's nominal voltage, line to line."""
+        return self.source_v or float(np.median(self.hv_v))
 
     @property
     def meter_nominal_v(self) -> Floats:
@@ -294,20 +404,22 @@ class Feeder:
         return np.r_[-1, rows[self.primaries], np.zeros(len(self.kva), int)]
 
     @property
-    def meter_ohm(self) -> Floats:
-        """The booked R and X from the source to each meter, referred to that meter's voltage: (2, meters)."""
-        return self.booked[:2] @ self.meter_path.T * (self.meter_nominal_v / self.nominal_v) ** 2
+    def meter_zone(self) -> Ints:
+        """The zone that each meter is in."""
+        return np.r_[0, np.tile(self.zone[self.parent[self.lines :]], 2)]
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it is one tree of lines and transformers, with no ring, regulator, capacitor or charging."""
-        return True
+    def meter_ohm(self) -> Floats:
+        """The booked R and X in series with each meter, referred to that meter's voltage: (2, meters)."""
+        ratio = self.meter_nominal_v / self.zone_v[self.meter_zone]
+        return self.booked[:2] @ self.meter_path.T**2 * ratio**2
 
     @cached_property
     def meter_path(self) -> Floats:
-        """``path`` for each meter: the branches whose voltage drop it sees."""
+        """``path`` for each meter, within its zone: the share of each branch's voltage drop that it sees."""
         heads = self.path[self.lines :]
-        return np.vstack([np.zeros(len(self.name)), heads, heads - np.eye(len(self.name))[self.lines :]])
+        seen = np.vstack([np.zeros(len(self.name)), heads, heads - np.eye(len(self.name))[self.lines :]])
+        return seen * (self.meter_zone[:, None] == self.zone[self.parent])
 
 
 @dataclass(frozen=True)
@@ -325,6 +437,11 @@ class Measurements:
     voltage_v: Floats
     power_va: Floats
     """Watts and vars, of shape (2, meters, times)."""
+
+    @property
+    def heard(self) -> Bools:
+        """Which rows have a voltage."""
+        return np.count_nonzero(~np.isnan(self.voltage_v), axis=1) > 0
 
     def at(self, columns: Ints | Bools | slice) -> "Measurements":
         """The chosen times."""

@@ -1,8 +1,8 @@
-"""Views of a network as the arrays that the radial power flows work on, and the way back from them."""
+"""The LV circuits of a network, as the arrays that their power flow works on. ``feeders`` has the same for MV."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from math import sqrt
 from typing import NamedTuple
@@ -14,147 +14,56 @@ from numpy.typing import ArrayLike
 from voltprint.model.network import (
     COLUMNS,
     LEGS,
-    NO_ROW,
     PAIRED,
-    PARAMETERS,
     Circuit,
-    Feeder,
     Network,
-    by_tap,
     elements,
 )
-from voltprint.model.notes import ErrorCode, InputError, examples
 from voltprint.model.supply import CONNECTIONS
-from voltprint.numerics.arrays import Bools, Floats, Ints, Texts
+from voltprint.numerics.arrays import Floats, Ints, Texts
 
 PHASE_V = ["a_v", "b_v", "c_v"]
 """The columns of a source's voltages."""
 
 
 class Tree(NamedTuple):
-    """The lines that one bus feeds, each after the one that feeds it."""
+    """The branches that one bus feeds, each after the one that feeds it."""
 
     rows: list[int]
-    """Their rows in ``Network.lines``."""
+    """Their places in the list of branches that was walked."""
     parent: list[int]
-    """The place in ``rows`` of the line that feeds each, or -1."""
+    """The place in ``rows`` of the branch that feeds each, or -1."""
+    far: list[int]
+    """The node at the far end of each."""
     feeding: dict[int, int]
-    """The same for each node that they reach."""
+    """For each node that they reach, the place in ``rows`` of the branch that reached it first."""
 
 
-def trees(network: Network, roots: Iterable[int], lines: Bools) -> Iterator[Tree]:
-    """Walk breadth first from each of the buses `roots` along the chosen `lines`, taking neighbours in order of id.
+def trees(network: Network, roots: Iterable[int], branches: pd.DataFrame) -> Iterator[Tree]:
+    """Walk breadth first from each of the buses `roots`, taking neighbours in order of id.
 
-    Raises:
-        InputError: The lines form a loop.
+    `branches` has the columns ``id``, ``from_bus`` and ``to_bus``. One that closes a ring is a leaf of the tree.
     """
-    node, names, touching = network.node, network.lines.id.tolist(), defaultdict(list)
-    starts, ends = node[network.lines.from_bus].tolist(), node[network.lines.to_bus].tolist()
-    for row in sorted(np.flatnonzero(lines).tolist(), key=names.__getitem__):
+    node, names, touching = network.node, branches.id.tolist(), defaultdict(list)
+    starts, ends = node[branches.from_bus].tolist(), node[branches.to_bus].tolist()
+    for row in sorted(range(len(names)), key=names.__getitem__):
         touching[starts[row]].append((row, ends[row]))
         touching[ends[row]].append((row, starts[row]))
     for root in roots:
-        reached = [int(node[root])]
-        rows, parent, feeding = tree = Tree([], [], {reached[0]: -1})
+        reached, walked = [int(node[root])], set()
+        tree = Tree([], [], [], {reached[0]: -1})
         for near in reached:
             for row, far in touching[near]:
-                if feeding[near] >= 0 and row == rows[feeding[near]]:
+                if row in walked:
                     continue
-                if far in feeding:
-                    cause = f"closes a loop at bus {network.buses.id[far]!r}; leave out lines that run open"
-                    raise InputError(f"line {names[row]!r} {cause}", ErrorCode.BAD_NETWORK)
-                feeding[far] = len(rows)
-                rows.append(row)
-                parent.append(feeding[near])
-                reached.append(far)
+                walked.add(row)
+                if far not in tree.feeding:
+                    tree.feeding[far] = len(tree.rows)
+                    reached.append(far)
+                tree.rows.append(row)
+                tree.parent.append(tree.feeding[near])
+                tree.far.append(far)
         yield tree
-
-
-def in_feeder(network: Network) -> tuple[Bools, Bools]:
-    """Which lines and which transformers are switched in at the voltage level of the network's source."""
-    nominal_v = network.buses.nominal_v.to_numpy()
-    at_level = nominal_v == nominal_v[network.sources.bus[0]]
-    return (
-        network.switched_in("lines") & at_level[network.lines.from_bus],
-        network.switched_in("transformers") & at_level[network.transformers.hv_bus],
-    )
-
-
-def feeder_of(network: Network) -> Feeder:
-    """The MV feeder that the network's source supplies, down to its transformers' LV terminals.
-
-    Raises:
-        InputError: The feeder has a loop or an island.
-    """
-    (own_lines, own_transformers), source, bus = in_feeder(network), network.sources.bus[0], network.buses.id
-    [tree] = trees(network, [source], own_lines)
-    if island := sorted(network.lines.id[own_lines].drop(tree.rows)):
-        cause = f"is on an island, with no path to the source bus {bus[source]!r}"
-        raise InputError(f"line {examples(island)} {cause}", ErrorCode.BAD_NETWORK)
-    lines, transformers = network.lines.iloc[tree.rows], network.transformers[own_transformers].sort_values("id")
-    for name, hv_bus in zip(transformers.id, transformers.hv_bus, strict=True):
-        if network.node[hv_bus] not in tree.feeding:
-            cause = f"is on bus {bus[hv_bus]!r}, which no line reaches"
-            raise InputError(f"transformer {name!r} {cause}", ErrorCode.BAD_NETWORK)
-    ohms = lines[["r_ohm", "x_ohm"]].to_numpy().T
-    return Feeder(
-        name=np.array([*lines.id, *transformers.id], object),
-        parent=np.array([*tree.parent, *(tree.feeding[node] for node in network.node[transformers.hv_bus])]),
-        booked=np.hstack([np.vstack([ohms, np.zeros_like(ohms)]), transformers[list(PARAMETERS)].to_numpy().T]),
-        **{name: transformers[name].to_numpy() for name in ("kva", "hv_v", "lv_v", "tap_percent", "tap_step_percent")},
-    )
-
-
-@dataclass(frozen=True)
-class Peak:
-    """A feeder at the time of its highest load, with the meters' gain errors taken out."""
-
-    at: pd.Timestamp
-    source_v: float
-    """Line to line."""
-    power_va: Floats
-    """The watts and vars that leave each transformer, metered or not: (2, transformers)."""
-
-
-def with_feeder(
-    network: Network, feeder: Feeder, impedance: Floats, tap_percent: Floats, meter: Texts, peak: Peak
-) -> Network:
-    """The network with a calibration's values written into the part that `feeder` is a view of.
-
-    Args:
-        network: The network from which the feeder was made.
-        feeder: Gives the order of the other arguments.
-        impedance: ``PARAMETERS`` by branch, in ohms and siemens, at these taps.
-        tap_percent: Each transformer's HV turns above nominal.
-        meter: The id for each row of ``Measurements``, blank where there is no meter.
-        peak: Becomes the source's voltage, and a load on each transformer.
-    """
-    own_lines, own_transformers = in_feeder(network)
-    lines, transformers = network.lines.copy(), network.transformers.copy()
-    line_names, names = np.split(feeder.name, [feeder.lines])
-    line_rows, rows = _rows(lines.id[own_lines], line_names), _rows(transformers.id[own_transformers], names)
-    lines.loc[line_rows, ["r_ohm", "x_ohm"]] = impedance[:2, : feeder.lines].T
-    transformers.loc[rows, list(PARAMETERS)] = (impedance[:, feeder.lines :] / by_tap(tap_percent)).T
-    transformers.loc[rows, "tap_percent"] = tap_percent
-    hv_bus, lv_bus = transformers.loc[rows, ["hv_bus", "lv_bus"]].to_numpy().T
-    meters = {
-        "id": meter,
-        "role": np.repeat(["source", "head", "primary"], [1, len(rows), len(rows)]),
-        "bus": np.r_[network.sources.bus[0], lv_bus, hv_bus],
-        "transformer": np.r_[NO_ROW, rows, rows],
-    }
-    return replace(
-        network,
-        sources=network.sources.assign(time=peak.at.isoformat(), **dict.fromkeys(PHASE_V, peak.source_v / sqrt(3))),
-        lines=lines,
-        transformers=transformers,
-        meters=elements("meters", meters)[meter != ""].reset_index(drop=True),
-        loads=elements("loads", {"id": names, "bus": lv_bus, "p_w": peak.power_va[0], "q_var": peak.power_va[1]}),
-    )
-
-
-def _rows(ids: pd.Series, wanted: Texts) -> Ints:
-    return ids.index[pd.Index(ids).get_indexer(wanted)].to_numpy()
 
 
 @dataclass(frozen=True)
@@ -275,14 +184,18 @@ def circuits_of(network: Network) -> Iterator[tuple[Ints, LoadedCircuit]]:
 
     A circuit has one share for the neutral, so it gets that of all its lines together.
     """
-    lines, loads, nominal_v = network.lines, network.loads, network.buses.nominal_v.to_numpy()
+    lines, loads, nominal_v = (
+        network.lines[network.switched_in("lines")],
+        network.loads,
+        network.buses.nominal_v.to_numpy(),
+    )
     tapped = {one.hv_bus: one for one in network.transformers.itertuples()}
     roots = [tapped[bus].lv_bus if bus in tapped else bus for bus in network.sources.bus]
     positive, zero = lines[["r_ohm", "x_ohm"]].to_numpy().T, lines[["r0_ohm", "x0_ohm"]].to_numpy().T
     node, phase = network.node[loads.bus], pd.Index(CONNECTIONS).get_indexer(loads.phases)
     meter, channel, power_va = loads.id.to_numpy(), loads.channel.to_numpy(), loads[["p_w", "q_var"]].to_numpy().T
     loads_at = loads.groupby(node).indices
-    walked = trees(network, roots, network.switched_in("lines"))
+    walked = trees(network, roots, lines)
     for source, root, tree in zip(network.sources.itertuples(), roots, walked, strict=True):
         own = np.array(sorted(row for bus in tree.feeding for row in loads_at.get(bus, ())), int)
         mutual = (zero[:, tree.rows] - positive[:, tree.rows]) / 3

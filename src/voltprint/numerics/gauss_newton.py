@@ -9,12 +9,15 @@ H is the information matrix and h the information vector. One Gauss-Newton step 
 to the maximum. Every impedance fit takes its steps with ``Likelihood``, and they differ only in f and in the prior.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy.fft import dct, idct
-from scipy.linalg import cho_factor, cho_solve, eigh, null_space
+from scipy.linalg import LinAlgError, cho_solve, cholesky, eigh, null_space, solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.sparse.linalg import LinearOperator, cg
 
 from voltprint.numerics.arrays import Bools, Floats, Ints, median, spread
@@ -51,7 +54,9 @@ class Likelihood:
 
     def with_prior(self, precision: Floats, vector: Floats | float = 0.0) -> "Likelihood":
         """With an independent normal prior on each unknown, given as 1 / σ² and mean / σ²."""
-        return Likelihood(self.information + np.diag(precision), self.vector + vector)
+        information = self.information.copy()
+        information[np.diag_indices_from(information)] += precision
+        return Likelihood(information, self.vector + vector)
 
     def only(self, free: Bools) -> "Likelihood":
         """For the `free` unknowns, with the others held at zero."""
@@ -67,8 +72,39 @@ class Likelihood:
 
     def maximum(self) -> tuple[Floats, Floats]:
         """Where a Gauss-Newton step lands, H⁻¹h, and the covariance H⁻¹ of that estimate."""
-        factor = cho_factor(self.information)
+        factor = _root(self.information), True
         return cho_solve(factor, self.vector), cho_solve(factor, np.eye(len(self.vector)))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """As ``maximum``, with only the variances, which takes a third of the work."""
+        if not len(self.vector):
+            return self.vector, self.vector
+        inverse = dtrtri(_root(self.information), lower=True, overwrite_c=True)[0]
+        return inverse.T @ (inverse @ self.vector), np.einsum("ij,ij->j", inverse, inverse)
+
+    def marginal(self, kept: Bools, others: Bools) -> tuple["Likelihood", Callable[[Floats], Floats]]:
+        """For the `kept` unknowns, whatever the `others` are. Those have a standard normal prior.
+
+        With A for the others and B for the kept, the information is the Schur complement H_BB - H_BA (H_AA + 1)⁻¹ H_AB.
+
+        Returns:
+            The likelihood, and a function that gives the others' most likely values from those of the kept.
+        """
+        if not others.any():
+            return self.only(kept), lambda _: np.zeros(0)
+        root = _root(self.only(others).information + np.eye(others.sum()))
+        coupled = solve_triangular(root, self.information[np.ix_(others, kept)], lower=True, check_finite=False)
+        pulled, own = solve_triangular(root, self.vector[others], lower=True), self.only(kept)
+        marginal = Likelihood(own.information - coupled.T @ coupled, own.vector - coupled.T @ pulled)
+        return marginal, lambda values: solve_triangular(root.T, pulled - coupled @ values)
+
+
+def _root(matrix: Floats) -> Floats:
+    """The lower Cholesky factor. Where rounding has left the matrix just short of definite, its diagonal is raised."""
+    for ridge in (0, 1e-12, 1e-9, 1e-6, 1e-3):
+        with suppress(LinAlgError):
+            return cholesky(matrix + np.diag(ridge * np.abs(np.diag(matrix))) if ridge else matrix, True, False, False)
+    raise LinAlgError("the information matrix is not positive definite")
 
 
 @dataclass(frozen=True)
@@ -84,6 +120,8 @@ class Sensitivities:
     """Of shape (meters, terms)."""
     series: Floats
     """Of shape (terms, times)."""
+    whole: Floats | None = None
+    """The few further terms that do not factor, of shape (terms, meters, times). Their entries come last."""
 
 
 def outliers(residual: Floats, floor: float) -> Bools:
@@ -126,12 +164,20 @@ def normal_equations(terms: Sensitivities, residual: Floats, floor: float, free_
     level = np.mean(terms.series, axis=1, keepdims=True, where=heard)
     series = dct(np.where(heard, terms.series, level), norm="ortho", overwrite_x=True)
     spectrum = dct(residual + offset, norm="ortho")
-    information, gradient = np.zeros((len(series), len(series))), np.zeros(len(series))
-    for band, precision in bands:
-        weighted = terms.effect.T @ precision
-        information += (weighted @ terms.effect) * (series[:, band] @ series[:, band].T)
-        gradient += np.einsum("kt,kt->k", weighted @ spectrum[:, band], series[:, band])
-    return information, gradient
+    whole = np.zeros((0, *residual.shape)) if terms.whole is None else terms.whole
+    # The residuals go along as one more such term, whose products with the others are the gradient.
+    whole = np.concatenate([dct(whole, norm="ortho"), spectrum[None]])
+    information, beside = np.zeros((len(series), len(series))), np.zeros((len(series) + len(whole), len(whole)))
+    for band, root in bands:
+        effect, own, weighted = root @ terms.effect, series[:, band], root @ whole[..., band]
+        product = effect.T @ effect
+        product *= own @ own.T
+        information += product
+        beside[: len(series)] += np.stack([np.einsum("kt,kt->k", effect.T @ one, own) for one in weighted], axis=1)
+        beside[len(series) :] += np.tensordot(weighted, weighted, ((1, 2), (1, 2)))
+    if terms.whole is not None:
+        information = np.block([[information, beside[: len(series), :-1]], [beside[:-1, :-1].T]])
+    return information, beside[:-1, -1]
 
 
 def whitening_matrix(errors: Floats, kept: Bools, floor: Floats) -> Floats:
@@ -156,7 +202,10 @@ def whitening_matrix(errors: Floats, kept: Bools, floor: Floats) -> Floats:
 
 
 def _bands(spectrum: Floats, basis: Floats, noise: Floats) -> list[tuple[slice, Floats]]:
-    """Each band's precision, fastest first. A band is like the one before, except where it clearly is not."""
+    """Each band with the root R of its precision RᵀR, fastest first.
+
+    A band is like the one before, except where it clearly is not.
+    """
     edges = [spectrum.shape[1]]
     while edges[-1] // 3 >= NARROWEST:
         edges.append(edges[-1] // 3)
@@ -173,7 +222,7 @@ def _bands(spectrum: Floats, basis: Floats, noise: Floats) -> list[tuple[slice, 
             values = np.maximum(values, 0.02) if chance < 0.3 else np.where(ordinary, 1, values)
         directions = covariance @ vectors
         covariance = (directions * values) @ directions.T
-        bands.append((slice(low, high), basis @ (vectors / values) @ vectors.T @ basis.T))
+        bands.append((slice(low, high), (vectors / np.sqrt(values)).T @ basis.T))
     return bands
 
 
@@ -182,8 +231,8 @@ def _imputed(residual: Floats, missing: Bools, bands: list[tuple[slice, Floats]]
 
     def weighted(values: Floats) -> Floats:
         spectrum = dct(values, norm="ortho")
-        for band, precision in bands:
-            spectrum[:, band] = precision @ spectrum[:, band]
+        for band, root in bands:
+            spectrum[:, band] = root.T @ (root @ spectrum[:, band])
         return idct(spectrum, norm="ortho")[missing]
 
     def placed(values: Floats) -> Floats:

@@ -1,15 +1,18 @@
 """The meters of an MV feeder: where each is, its readings as three-phase values, and whether they are enough."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from voltprint.model.network import Feeder, Measurements
+from voltprint.model.feeders import HIGHEST_LV_V, mv_loads
+from voltprint.model.network import Feeder, Measurements, Network, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS, Readings, Samples
 from voltprint.model.records import Records
-from voltprint.numerics.arrays import Bools, Floats, Texts, median
+from voltprint.numerics.arrays import TINY, Bools, Floats, Texts, median, unit
+from voltprint.numerics.common_mode import clipped_steps
 from voltprint.preprocess.cleaning import OVERLOAD
 
 NEAR_NOMINAL = 0.2
@@ -35,6 +38,8 @@ class Metering:
 
     One of ``LINE_CHANNELS`` has the place of its first terminal.
     """
+    counts_source: bool = True
+    """Whether the source meter's power is this feeder's. If not, it only gives the busbar's voltage."""
 
     @property
     def factor(self) -> Floats:
@@ -48,32 +53,116 @@ class Metering:
 
     def or_else(self, earlier: "Metering") -> "Metering":
         """This, with the earlier scales for meters that have given no voltage since."""
-        return Metering(self.meter, np.where(np.isnan(self.factor)[:, None], earlier.scale, self.scale))
+        return replace(self, scale=np.where(np.isnan(self.factor)[:, None], earlier.scale, self.scale))
 
 
-def place_meters(feeder: Feeder, records: Records) -> Texts:
-    """The meter for each row of ``Measurements``, blank where there is none. Customers are passed over."""
+def place_meters(feeder: Feeder, records: Records, source: str) -> Texts:
+    """The meter for each row of ``Measurements``, blank where there is none. Those of other feeders are passed over."""
     number = {name: position for position, name in enumerate(feeder.name[feeder.lines :])}
     first_row = {"head": feeder.heads.start, "primary": feeder.primaries.start}
-    meters = np.full(feeder.primaries.stop, "", object)
-    listed = records.table[records.table.role != "customer"][["meter", "role", "transformer"]].drop_duplicates()
-    for meter, role, transformer in listed.itertuples(index=False):
-        place = f"{records.name}: {role} meter {meter!r}"
-        if role != "source" and transformer not in number:
-            cause = f"is on transformer {transformer!r}, which is not in the network ({examples(number)})"
-            raise InputError(f"{place} {cause if transformer else 'has no transformer'}", ErrorCode.NO_MATCH)
-        row = 0 if role == "source" else first_row[role] + number[transformer]
-        if meter in meters and meters[row] != meter:
-            raise InputError(f"{place} is listed on two transformers", ErrorCode.CONTRADICTION)
-        if meters[row] not in ("", meter):
-            where = f"transformer {transformer!r}" if row else "the feeder"
-            raise InputError(
-                f"{place} is the second on {where}, after {meters[row]!r}; keep one", ErrorCode.CONTRADICTION
-            )
+    meters = np.array([source] + [""] * (feeder.primaries.stop - 1), object)
+    listed = records.table[records.table.role.isin(first_row) & records.table.transformer.isin(number)]
+    for meter, role, transformer in listed[["meter", "role", "transformer"]].drop_duplicates().itertuples(index=False):
+        row = first_row[role] + number[transformer]
+        if meters[row]:
+            cause = f"is the second on transformer {transformer!r}, besides {meters[row]!r}; keep one"
+            raise InputError(f"{records.name}: {role} meter {meter!r} {cause}", ErrorCode.CONTRADICTION)
         meters[row] = meter
-    if (meters[1:] == "").all():
-        raise InputError(f"{records.name}: no meter has the role 'head' or 'primary'", ErrorCode.NOT_ENOUGH_DATA)
     return meters
+
+
+def check_places(records: Records, transformers: Collection[str]) -> None:
+    """Refuse records with no head or primary meter, or with one that is not on exactly one of these transformers."""
+    listed = records.table[records.table.role.isin(["head", "primary"])]
+    listed = listed[["meter", "role", "transformer"]].drop_duplicates()
+    if listed.empty:
+        raise InputError(f"{records.name}: no meter has the role 'head' or 'primary'", ErrorCode.NOT_ENOUGH_DATA)
+    for (meter, role, transformer), again in zip(listed.to_numpy(), listed.meter.duplicated(), strict=True):
+        place = f"{records.name}: {role} meter {meter!r}"
+        if transformer not in transformers:
+            cause = f"is on transformer {transformer!r}, which is not in the network ({examples(transformers)})"
+            raise InputError(f"{place} {cause if transformer else 'has no transformer'}", ErrorCode.NO_MATCH)
+        if again:
+            raise InputError(f"{place} is listed on two transformers", ErrorCode.CONTRADICTION)
+
+
+def with_mv_customers(network: Network, records: Records) -> tuple[Network, Records]:
+    """Give each customer's meter on the MV network a load there, and make it that load's head.
+
+    A meter is on the load that its record names, or that has its id. Failing that, a meter with a ``bus`` is on the one
+    load of that bus, or else on a new one.
+    """
+    loads, buses = mv_loads(network), network.buses[network.buses.nominal_v > HIGHEST_LV_V]
+    rows, taken = records.rows, dict[str, int]()
+    own = rows[
+        (rows.role == "customer") & (rows.load.isin(loads.id) | rows.meter.isin(loads.id) | rows.bus.isin(buses.id))
+    ]
+    for one in own.drop_duplicates("meter").itertuples():
+        at_bus = buses.index[buses.id == one.bus]
+        named = loads.index[loads.id == (one.load or one.meter)].difference(list(taken.values()))
+        beside = loads.index[loads.bus.isin(at_bus)].difference(list(taken.values()))
+        if len(named) or len(beside) == 1:
+            taken[one.meter] = (named if len(named) else beside)[0]
+        elif len(at_bus):
+            taken[one.meter] = len(network.loads)
+            added = elements("loads", {"id": [one.meter], "bus": at_bus[0]})
+            network = replace(network, loads=pd.concat([network.loads, added], ignore_index=True))
+    # What a metered customer draws is read, so its booked load, which may be zero, must not limit it.
+    unknown = network.loads.copy()
+    unknown.loc[list(taken.values()), ["p_w", "q_var"]] = np.nan
+    network, name = replace(network, loads=unknown), rows.meter.map(taken).map(mv_loads(network).name)
+    rows = rows.assign(role=rows.role.mask(name.notna(), "head"), transformer=name.fillna(rows.transformer).astype(str))
+    return network, replace(records, rows=rows)
+
+
+def by_source_meter(feeders: Sequence[Feeder], records: Records, readings: Readings) -> list[tuple[Feeder, str, bool]]:
+    """Cut the feeders into the parts that each source meter counts.
+
+    A meter's steps in power are regressed on those of the heads' total behind each outlet of each busbar. It counts
+    the outlets whose slope is near one. Outlets that no meter counts keep the voltage of a meter on their busbar, which
+    is the one recorded there, or else the one whose voltage is most like their heads'.
+
+    Returns:
+        Each part, its source meter or a blank, and whether that meter counts its power.
+    """
+    sources = records.rows[records.rows.role == "source"].drop_duplicates("meter")
+    outlets = [(k, feeder.outlet == own) for k, feeder in enumerate(feeders) for own in np.unique(feeder.outlet)]
+    heads = [place_meters(feeders[k], records, "")[1:][np.tile(own[feeders[k].lines :], 2)] for k, own in outlets]
+    (load, load_v), (fed, fed_v) = (
+        np.reshape([_steps(readings, own) for own in meters], (-1, 2, len(readings.times))).swapaxes(0, 1)
+        for meters in (heads, [[meter] for meter in sources.meter])
+    )
+    busbar = np.array([k for k, _ in outlets])
+    likeness = unit(fed_v) @ unit(np.array([load_v[busbar == k].sum(axis=0) for k in range(len(feeders))])).T
+    recorded = np.array([sources.bus.isin(feeder.bus.values()) for feeder in feeders]).T
+    slope = fed @ np.linalg.pinv(load)
+    error = np.std(fed - slope @ load, axis=1)[:, None] * np.linalg.norm(np.linalg.pinv(load), axis=0)
+    strength = np.abs(slope) * np.linalg.norm(load, axis=1)
+    follows = np.array([unit(strength)[:, busbar == k].sum(axis=1) for k in range(len(feeders))]).T
+    place = (4 * recorded + 2 * follows + likeness).argmax(axis=1) if len(sources) else np.zeros(0, int)
+    # A wrong ratio or sign scales all of a meter's slopes alike.
+    usual = np.abs(np.take_along_axis(slope, strength.argmax(axis=1)[:, None], axis=1)) + TINY
+    possible = (place[:, None] == busbar) & ((np.abs(slope) + 3 * error > usual / 2) | ~load.any(axis=1))
+    counting = np.where(
+        possible.any(axis=0), np.vstack([possible * (1 + np.abs(slope) / usual), 0 * busbar]).argmax(axis=0), -1
+    )
+    parts = []
+    for k, meter in sorted({*zip(busbar.tolist(), counting.tolist(), strict=True)}):
+        kept = np.any(
+            [own for (_, own), on in zip(outlets, (busbar == k) & (counting == meter), strict=True) if on], axis=0
+        )
+        beside = [sources.meter.iloc[meter]] if meter >= 0 else [*sources.meter[place == k], ""]
+        if kept[feeders[k].lines :].any():
+            parts.append((feeders[k].only(kept), beside[0], meter >= 0))
+    return parts
+
+
+def _steps(readings: Readings, meters: Sequence[str] | Texts) -> Floats:
+    """The clipped steps of these meters' summed power and of their mean relative voltage: (2, times)."""
+    own = readings.take(np.flatnonzero(np.isin(readings.meter, meters)))
+    power = np.zeros_like(own.voltage) if own.p_kw is None else np.nan_to_num(np.diff(own.p_kw, prepend=np.nan))
+    limit = 5 * np.abs(power).sum(axis=1, keepdims=True) / np.maximum(np.count_nonzero(power, axis=1, keepdims=True), 1)
+    return np.stack([np.clip(power, -limit, limit).sum(axis=0), clipped_steps(own.voltage).sum(axis=0)])
 
 
 def measure(feeder: Feeder, meters: Texts, readings: Readings, name: str) -> tuple[Measurements, Metering]:
@@ -123,7 +212,7 @@ def check_for_calibration(measurements: Measurements, name: str, notes: list[Not
         )
     if (count := int((loaded & (live.sum(axis=0) > 1)).sum())) < FEWEST_TIMES:
         raise InputError(
-            f"{name}: has two voltages and a transformer's power together at {counted(count, 'time')}; "
+            f"{name}: has the voltages of two meters and the power of a transformer at only {counted(count, 'time')}; "
             f"calibration needs at least {FEWEST_TIMES}",
             ErrorCode.NOT_ENOUGH_DATA,
         )

@@ -25,6 +25,7 @@ class CalibrationView:
     parameters: pd.DataFrame
     suspects: pd.DataFrame
     taps: pd.DataFrame
+    misfits: pd.DataFrame
     regimes: pd.DataFrame
     times: pd.DatetimeIndex
     meters: list[str]

@@ -19,11 +19,11 @@ from voltprint.io.tables.table import Layout, Table
 from voltprint.io.tables.timestamps import calendar_days
 from voltprint.io.tables.titles import SWITCH_STATES, plain
 from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, SourceBus, to_network
+from voltprint.model.feeders import feeder_of
 from voltprint.model.holidays import Holidays, in_country
 from voltprint.model.network import Feeder, Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode
 from voltprint.model.options import DateOrder
-from voltprint.model.views import feeder_of
 from voltprint.numerics.arrays import Bools
 
 NetworkSource: TypeAlias = (

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from voltprint.impedance.lv_flow import lv_power_flow
+from voltprint.model.feeders import energised
 from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, Network, Phasors, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
 from voltprint.model.supply import CONNECTIONS, PAIRS, THREE_PHASE
-from voltprint.model.views import LEG_V, PHASE_V, LoadedCircuit, circuits_of, in_feeder, rated_v
+from voltprint.model.views import LEG_V, PHASE_V, LoadedCircuit, circuits_of, rated_v
 from voltprint.numerics.arrays import Floats
 
 FREQUENCY_HZ = 50
@@ -66,7 +67,7 @@ def _is_balanced(network: Network) -> bool:
 
 def _feeder(network: Network) -> Network:
     """The calibrated feeder alone, with each transformer's G and B as a shunt, which every tool models alike."""
-    own_lines, own_transformers = in_feeder(network)
+    own_lines, own_transformers = energised(network)
     lines, transformers = network.lines[own_lines], network.transformers[own_transformers]
     ends = np.r_[network.sources.bus, lines.from_bus, lines.to_bus, transformers.hv_bus, transformers.lv_bus]
     buses = np.isin(network.node, network.node[ends])

@@ -27,10 +27,10 @@ from voltprint.io.network.exporting import (
     unique_names,
 )
 from voltprint.model.books import check_books, refuse_elements, transformer_columns
+from voltprint.model.feeders import energised
 from voltprint.model.network import NO_ROW, Network, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.supply import THREE_PHASE
-from voltprint.model.views import in_feeder
 from voltprint.numerics.arrays import Floats, Ints
 
 Net: TypeAlias = Mapping[str, pd.DataFrame]
@@ -92,7 +92,7 @@ def _read(net: Net, source_bus: str | None, notes: list[Note]) -> Network:
     )
     source = _source(net, network, source_bus)
     network = replace(network, sources=elements("sources", {"id": ["source"], "bus": source}))
-    own_lines, own_transformers = in_feeder(network)
+    own_lines, own_transformers = energised(network)
     kv = network.buses.nominal_v[source] / 1e3
     for noun, own in (("line", own_lines), ("transformer", own_transformers)):
         if left := int((~own).sum()):

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from voltprint.model.network import PARAMETERS, Circuit, Network, elements
+from voltprint.model.network import PARAMETERS, Circuit, Network, by_tap, elements
 from voltprint.model.views import LoadedCircuit, network_of
 
 Document: TypeAlias = dict[str, Any]
@@ -36,29 +36,56 @@ def from_version_1(tree: Document) -> Document:
     old = _unwrapped(tree)
     if tree["class"] == "LvModel":
         return {"network": stored_network(network_of(map(_circuit, old["networks"]))), "calibration": None}
-    fitted, memory = old["fitted"], old["fitted"]["memory"]
+    shared = {name: old[name] for name in ("method", "start", "end", "installations", "channel_names", "holidays")}
+    return {"network": stored_network(_books(old["feeder"])), "calibration": {**shared, "feeders": [_feeder(old)]}}
+
+
+def _feeder(old: Document) -> Document:
+    """Format 1 had a transformer's ohms at its last tap, where they are now at the neutral one."""
+    fitted, memory, booked = old["fitted"], old["fitted"]["memory"], old["feeder"]["booked"]
+    taps, meters = fitted["taps"]["first"].copy(), len(old["metering"]["meter"])
+    for change in fitted["taps"]["changes"]:
+        taps[change["transformer"]] = change["percent"]
+    lines = booked.shape[1] - len(taps)
+    tapped = np.hstack([np.ones((len(PARAMETERS), lines)), by_tap(taps)])
+    # The unknowns begin with a factor for each value that is not booked as zero: the lines', and then the others.
+    factors = np.r_[tapped[:2, :lines][booked[:2, :lines] > 0], tapped[:, lines:][booked[:, lines:] > 0]]
+    factors = np.pad(factors, (0, memory["pull"].shape[-1] - len(factors)), constant_values=1)
+    # They now end with one more for each transformer, of which the old readings say nothing.
+    regimes, more = [(0, 0)] * (memory["pull"].ndim - 1), (0, len(taps))
     renamed = {"patterns": "load_patterns", "unmetered": "unmetered_load", "noise": "surplus_noise"}
-    calibration = {
-        **{
-            name: old[name] for name in ("method", "start", "end", "installations", "channel_names", "holidays", "peak")
-        },
+    added = {"uk_slope": np.zeros(len(taps)), "regulation": np.zeros((0, 4)), "held_v": np.full(meters, np.nan)}
+    return {
+        "branches": old["feeder"]["name"],
         "meters": old["metering"]["meter"],
         "voltage_scale": old["metering"]["scale"],
+        "source_meter_counts_it": True,
         "estimates": fitted["estimates"],
         "first_tap_percent": fitted["taps"]["first"],
         "tap_changes": fitted["taps"]["changes"],
-        "models": [{renamed.get(name, name): value for name, value in own.items()} for own in fitted["models"]],
+        "models": [
+            {renamed.get(name, name): value for name, value in own.items()}
+            | added
+            | {"impedance": own["impedance"] / tapped}
+            for own in fitted["models"]
+        ],
         "regimes": fitted["regimes"] and {**fitted["regimes"], "peak_hours": fitted["regimes"]["peaks"]},
         "memory": {
-            "information_matrix": memory["curvature"],
-            "information_vector": memory["pull"],
+            "information_matrix": np.pad(memory["curvature"] * np.outer(factors, factors), [*regimes, more, more]),
+            "information_vector": np.pad(memory["pull"] * factors, [*regimes, more]),
             "unmetered": memory["unmetered"],
             "loss_weight": memory.get("weight", memory.get("losses")),
             "heat": memory.get("heat"),
             "usual_heat": memory.get("usual"),
         },
+        "misfits": [],
+        "peak": {
+            **old["peak"],
+            "zone_v": np.array([old["peak"]["source_v"]]),
+            "regulator_ratio": np.zeros(0),
+            "steps_on": np.zeros(0),
+        },
     }
-    return {"network": stored_network(_books(old["feeder"])), "calibration": calibration}
 
 
 def _unwrapped(node: Any) -> Any:

@@ -13,17 +13,20 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 
-from voltprint.impedance.mv_model import Estimates, FeederModel, Fitted, Memory, Model, TapChange, Taps
+from voltprint.impedance.calibrated import FeederModel, NetworkModel
+from voltprint.impedance.mv_model import Estimates, Fitted, Memory, Model, TapChange, Taps
 from voltprint.impedance.regimes import Regimes
 from voltprint.io.results.folder import ARRAYS, MANIFEST, STRUCTURE
 from voltprint.io.results.migrations import Document, from_version_1, stored_network, stored_time, to_time
 from voltprint.io.tables.sources import paths
+from voltprint.model.feeders import Peak, part_of
 from voltprint.model.holidays import Holidays
+from voltprint.model.misfits import Cause, Misfit
 from voltprint.model.network import COLUMNS, Network, elements
 from voltprint.model.notes import ErrorCode, InputError
 from voltprint.model.records import Installations
-from voltprint.model.views import Peak
 from voltprint.preprocess.feeder_meters import Metering
 
 FORMAT = "voltprint-model"
@@ -40,6 +43,18 @@ STORED_AS: dict[type, dict[str, str]] = {
         "weather": "weather",
         "heating": "heating",
         "usual_heat": "usual_heat",
+        "uk_slope": "uk_slope",
+        "regulation": "regulation",
+        "held_v": "held_v",
+    },
+    TapChange: {"transformer": "transformer", "at": "at", "percent": "percent"},
+    Misfit: {"cause": "cause", "branch": "branch", "size": "size", "other": "other"},
+    Peak: {
+        "at": "at",
+        "zone_v": "zone_v",
+        "power_va": "power_va",
+        "regulator_ratio": "regulator_ratio",
+        "steps_on": "steps_on",
     },
     Regimes: {
         "usual_va": "usual_va",
@@ -68,20 +83,20 @@ STORED_AS: dict[type, dict[str, str]] = {
 """For the classes that hold only plain values and arrays: each attribute's name in the stored model."""
 
 
-def model_files(model: FeederModel | Network) -> dict[str, str | bytes]:
+def model_files(model: NetworkModel | Network) -> dict[str, str | bytes]:
     """The content of ``model.json`` and ``model.npz``."""
     network, calibration = (
-        (model.books, _stored_calibration(model)) if isinstance(model, FeederModel) else (model, None)
+        (model.books, _stored_calibration(model)) if isinstance(model, NetworkModel) else (model, None)
     )
     document = {"network": stored_network(network), "calibration": calibration}
     arrays: dict[str, Any] = {}
     tree, packed = _without_arrays(document, "model", arrays), BytesIO()
-    np.savez_compressed(packed, **arrays)
+    np.savez(packed, **arrays)
     stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "sha256": _digest(tree, packed.getvalue())}
     return {STRUCTURE: json.dumps({**stamp, "model": tree}, indent=1) + "\n", ARRAYS: packed.getvalue()}
 
 
-def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> FeederModel | Network:
+def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> NetworkModel | Network:
     """The model in a result folder of any released format. An error names `writers` as the commands that make one.
 
     Raises:
@@ -110,10 +125,10 @@ def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> Feede
         raise InputError(f"{folder}: {cause}", ErrorCode.WRONG_RESULT) from error
 
 
-def read_calibration(folder: Path) -> FeederModel:
+def read_calibration(folder: Path) -> NetworkModel:
     """The model in a folder that ``calibrate`` wrote."""
     model = read_model(folder, "calibrate")
-    if not isinstance(model, FeederModel):
+    if not isinstance(model, NetworkModel):
         cause = "was written by reconstruct, and only a folder written by calibrate will do here"
         raise InputError(f"{folder}: {cause}", ErrorCode.WRONG_RESULT)
     return model
@@ -124,51 +139,60 @@ def stored_files(folder: Path) -> list[Path]:
     return paths(folder / name for name in (MANIFEST, STRUCTURE, ARRAYS))
 
 
-def _stored_calibration(model: FeederModel) -> Document:
-    fitted, peak = model.fitted, model.peak
+def _stored_calibration(model: NetworkModel) -> Document:
     return {
         "method": model.method,
-        "start": stored_time(model.start),
-        "end": stored_time(model.end),
-        "meters": model.metering.meter.tolist(),
-        "voltage_scale": model.metering.scale,
+        "start": model.start,
+        "end": model.end,
         "installations": _stored(model.installations),
         "channel_names": model.channel_names,
         "holidays": {"dates": list(model.holidays.dates), "country": model.holidays.country},
-        "estimates": _stored(fitted.estimates),
-        "first_tap_percent": fitted.taps.first,
-        "tap_changes": [
-            {"transformer": change.transformer, "at": stored_time(change.at), "percent": change.percent}
-            for change in fitted.taps.changes
-        ],
-        "models": [_stored(own) for own in fitted.models],
-        "regimes": fitted.regimes and _stored(fitted.regimes),
-        "memory": _stored(fitted.memory),
-        "peak": {"at": stored_time(peak.at), "source_v": peak.source_v, "power_va": peak.power_va},
+        "feeders": [_stored_feeder(part) for part in model.feeders],
     }
 
 
-def _calibration(books: Network, stored: Document) -> FeederModel:
-    changes = (TapChange(one["transformer"], to_time(one["at"]), one["percent"]) for one in stored["tap_changes"])
-    fitted = Fitted(
-        models=tuple(_built(Model, own) for own in stored["models"]),
-        regimes=stored["regimes"] and _built(Regimes, stored["regimes"]),
-        taps=Taps(stored["first_tap_percent"], tuple(changes)),
-        estimates=_built(Estimates, stored["estimates"]),
-        memory=_built(Memory, stored["memory"]),
-    )
-    return FeederModel(
+def _stored_feeder(part: FeederModel) -> Document:
+    fitted = part.fitted
+    return {
+        "branches": part.feeder.name.tolist(),
+        "meters": part.metering.meter.tolist(),
+        "voltage_scale": part.metering.scale,
+        "source_meter_counts_it": part.metering.counts_source,
+        "estimates": _stored(fitted.estimates),
+        "first_tap_percent": fitted.taps.first,
+        "tap_changes": [_stored(change) for change in fitted.taps.changes],
+        "models": [_stored(own) for own in fitted.models],
+        "regimes": fitted.regimes and _stored(fitted.regimes),
+        "memory": _stored(fitted.memory),
+        "misfits": [_stored(misfit) for misfit in fitted.misfits],
+        "peak": _stored(part.peak),
+    }
+
+
+def _calibration(books: Network, stored: Document) -> NetworkModel:
+    return NetworkModel(
         books=books,
-        metering=Metering(np.array(stored["meters"], object), stored["voltage_scale"]),
+        feeders=tuple(_feeder(books, own) for own in stored["feeders"]),
         holidays=Holidays(tuple(stored["holidays"]["dates"]), stored["holidays"]["country"]),
         method=stored["method"],
-        fitted=fitted,
         start=to_time(stored["start"]),
         end=to_time(stored["end"]),
         installations=_built(Installations, stored["installations"]),
         channel_names=stored["channel_names"],
-        peak=Peak(to_time(stored["peak"]["at"]), stored["peak"]["source_v"], stored["peak"]["power_va"]),
     )
+
+
+def _feeder(books: Network, stored: Document) -> FeederModel:
+    fitted = Fitted(
+        models=tuple(_built(Model, own) for own in stored["models"]),
+        regimes=stored["regimes"] and _built(Regimes, stored["regimes"]),
+        taps=Taps(stored["first_tap_percent"], tuple(_built(TapChange, own) for own in stored["tap_changes"])),
+        estimates=_built(Estimates, stored["estimates"]),
+        memory=_built(Memory, stored["memory"]),
+        misfits=tuple(_built(Misfit, {**own, "cause": Cause(own["cause"])}) for own in stored["misfits"]),
+    )
+    metering = Metering(np.array(stored["meters"], object), stored["voltage_scale"], stored["source_meter_counts_it"])
+    return FeederModel(part_of(books, stored["branches"]), metering, fitted, _built(Peak, stored["peak"]))
 
 
 def _stored(value: object) -> Document:
@@ -176,7 +200,9 @@ def _stored(value: object) -> Document:
 
 
 def _built(kind: type, stored: Document) -> Any:
-    return kind(**{attribute: stored[name] for attribute, name in STORED_AS[kind].items()})
+    return kind(
+        **{own: to_time(stored[name]) if name == "at" else stored[name] for own, name in STORED_AS[kind].items()}
+    )
 
 
 def _digest(tree: Document, packed: bytes) -> str:
@@ -188,6 +214,8 @@ def _without_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return {"array": path}
+    if isinstance(value, pd.Timestamp):
+        return stored_time(value)
     if isinstance(value, dict):
         return {key: _without_arrays(item, f"{path}.{key}", arrays) for key, item in value.items()}
     if isinstance(value, list) and value and isinstance(value[0], dict):
