@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from voltprint.model.feeders import feeder_of
+from voltprint.model.feeders import HIGHEST_LV_V, feeder_of
 from voltprint.model.network import PARAMETERS, Feeder, Network, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
 from voltprint.numerics.arrays import Bools, Floats, Ints
@@ -23,8 +23,6 @@ TAPS = ("tap_percent", "tap_step_percent")
 NAMEPLATE = (*RATINGS, *LOSSES, *TAPS)
 ROUNDING = 1.05
 """Catalogues round the no-load current, at times to just under what the no-load loss alone draws."""
-HIGHEST_LV_V = 1000
-"""The upper limit of low voltage in IEC 60038."""
 MOST_CHARGING_SIEMENS = 0.05
 """About 300 km of MV cable. A larger figure is in millisiemens or microsiemens."""
 MOST_KVAR, MOST_STEPS = 100_000, 100

@@ -56,8 +56,13 @@ def misbook(spec: FeederSpec, layout: Layout, metered: Bools, on_load: Bools, rn
         head_of[[first, second]] = second, first
         for own, other in ((first, second), (second, first)):
             faults.append(Fault("swapped_heads", f"{names[own]}-head", names[other], names[own]))
-    for tie in layout.ties[: spec.moved_open_points]:
-        real = _move_open_point(real, tie, for_points, faults)
+    ties = list(layout.ties)
+    for _ in range(spec.moved_open_points):
+        tie = next((tie for tie in ties if _open_points(real, tie).any()), ties[0])
+        [row], lines = choose(for_points, _open_points(real, tie), 1, "moved_open_points"), real.lines
+        real = replace(real, lines=lines.assign(closed=(lines.closed & (lines.index != row)) | (lines.line == tie)))
+        faults.append(Fault("moved_open_point", tie, tie, lines.line[row]))
+        ties.remove(tie)
     books = _leave_out(spec, _slip_units(spec, books, for_slips, faults), on_load)
     return Misbooked(real, books, head_of, faults)
 
@@ -82,10 +87,10 @@ def _misplace(
     return replace(layout, transformers=real, sources=sources), replace(layout, transformers=booked)
 
 
-def _move_open_point(real: Layout, tie: str, rng: np.random.Generator, faults: list[Fault]) -> Layout:
-    """Close the tie and open a line near it, so that a few transformers are fed from the other side.
+def _open_points(real: Layout, tie: str) -> Bools:
+    """The nearest lines that could be open in place of the tie, so that a few transformers are fed through it.
 
-    No regulator is between the two, as it would be fed backwards.
+    No regulator is between them and the tie, as it would be fed backwards.
     """
     lines, ends = real.lines, real.rows(real.lines.set_index("line").loc[tie, ["from_bus", "to_bus"]].tolist())
     on_way, zone = real.routes.path[ends, : len(lines)] > 0, real.zone[real.network.lines.to_bus]
@@ -97,9 +102,7 @@ def _move_open_point(real: Layout, tie: str, rng: np.random.Generator, faults: l
         suitable[row] = not opened.routes.path[ends].any(axis=1).all()  # It is on no ring.
         if suitable.sum() == NEAREST_OPEN_POINTS:
             break
-    [row] = choose(rng, suitable, 1, "moved_open_points")
-    faults.append(Fault("moved_open_point", tie, tie, lines.line[row]))
-    return replace(real, lines=lines.assign(closed=(lines.closed & (lines.index != row)) | (lines.line == tie)))
+    return suitable
 
 
 def _slip_units(spec: FeederSpec, books: Layout, rng: np.random.Generator, faults: list[Fault]) -> Layout:

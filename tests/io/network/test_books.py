@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from voltprint import InputError
 from voltprint.io.network.books import read_holidays, read_network
 from voltprint.model.books import to_feeder
+from voltprint.model.feeders import feeder_of
 
 LINES = pd.DataFrame(
     [("L1", "S", "A", 0.5, 0.4), ("L2", "A", "B", 0.0, 0.0), ("L3", "A", "C", 0.2, 0.1), ("L4", "C", "D", 0.3, 0.2)],
@@ -93,7 +94,9 @@ def test_each_island_has_a_source_unless_an_open_line_leads_to_it():
     _, sources, notes = read(LINES.drop(2), TRANSFORMERS)
     assert sources == "C, S"
     assert "the line that feeds it is missing" in notes
-    assert read(LINES.assign(closed=[1, 1, 0, 1]), TRANSFORMERS)[1] == "S"
+    _, sources, notes = read(LINES.assign(closed=[1, 1, 0, 1]), TRANSFORMERS)
+    assert sources == "S"
+    assert "left out 1 transformer, open, out of service, or not fed at MV by a source: 'T2'" in notes
     coupled = with_line("L5", "S", "C").assign(closed=[1, 1, 0, 1, 0])
     assert read(coupled, TRANSFORMERS)[1] == "C, S"
 
@@ -150,9 +153,11 @@ def test_pandapower_net_and_its_file(tmp_path):
     stored["_object"]["line"]["_module"] = "no_such_module"  # never imported
     (tmp_path / "net.json").write_text(json.dumps(stored))
     for source in (net, tmp_path / "net.json"):
-        feeder = read_network(source, None, []).feeder
+        feeder = feeder_of(read_network(source, None, []).network)
         assert list(feeder.name) == ["main", "T"]
-        assert feeder.booked.T.ravel() == pytest.approx([0.5, 0.4, 0, 0, 3.75, 5, 2.4e-5, 3.2e-5])
+        assert feeder.booked.T.ravel() == pytest.approx(
+            [0.5, 0.4, 0, 0, 3.75 * 1.025**2, 5 * 1.025**2, 2.4e-5 / 1.025**2, 3.2e-5 / 1.025**2]
+        )
         assert feeder.tap_percent == pytest.approx([100 / 1.025 - 100])
 
 

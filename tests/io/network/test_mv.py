@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from voltprint import calibrate, export
+from voltprint.impedance.mv_flow import mv_power_flow
 from voltprint.impedance.mv_model import TapChange, Taps
-from voltprint.impedance.node_equations import mv_power_flow
 from voltprint.simulate import FeederSpec, simulate_feeder
 
 STORED = Path(__file__).parents[2] / "api"
@@ -29,18 +29,29 @@ def result(mv):
 
 
 def check(model, found):
-    feeder, peak = model.feeder, model.peak
-    flow = mv_power_flow(
-        feeder, model.fitted.estimates.value[..., None], np.array([peak.source_v]), peak.power_va[..., None]
-    )
-    turns = np.concatenate([np.ones(feeder.lines), feeder.hv_v / feeder.lv_v * (1 + model.fitted.taps.last / 100)])
-    books = model.books
-    far = dict(
-        zip([*books.lines.id, *books.transformers.id], [*books.lines.to_bus, *books.transformers.lv_bus], strict=True)
-    )
-    theirs = np.array([found.voltage_v["bus", books.buses.id[far[name]], ""] for name in feeder.name]) * 3**0.5
-    assert theirs == pytest.approx(np.tile(flow.voltage / turns[:, None], 3), rel=1e-5)
-    assert found.source_va == pytest.approx(complex(*flow.source_power[:, 0]), rel=1e-4)
+    """The tool's voltage on each transformer's LV side, and its supply, are those of our own power flow."""
+    books, supplied_va = model.books, 0
+    lv_bus = dict(zip(books.transformers.id, books.buses.id[books.transformers.lv_bus], strict=True))
+    for one in model.feeders:
+        feeder, peak, real = one.feeder, one.peak, ~one.feeder.is_customer
+        given = one.fitted.estimates.value, peak.zone_v, peak.power_va
+        flow = mv_power_flow(feeder, *(own[..., None] for own in given), steps_on=peak.steps_on[:, None])
+        turns = feeder.hv_v / feeder.lv_v * (1 + one.fitted.taps.last / 100)
+        theirs = np.array([found.voltage_v["bus", lv_bus[name], ""] for name in feeder.name[feeder.lines :][real]])
+        assert theirs * 3**0.5 == pytest.approx(np.tile((flow.voltage[feeder.lines :] / turns[:, None])[real], 3), 1e-5)
+        supplied_va += complex(*flow.source_power[:, 0])
+    assert found.source_va == pytest.approx(supplied_va, rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def with_plant():
+    plant = {"rings": 1, "open_ties": 1, "regulators": 1, "switched_capacitors": 1, "mv_generators": 1}
+    made = simulate_feeder(replace(SPEC, transformers=10, days=2, sources=2, cable_share=0.5, **plant), seed=1)
+    return calibrate(made.readings, made.records, made.network, regimes=False)
+
+
+def test_further_plant_matches_ours(with_plant, tool, solved):
+    check(with_plant.model, solved(export(with_plant, tool)))
 
 
 def test_voltages_and_supply_match_ours(result, tool, solved):
@@ -50,22 +61,22 @@ def test_voltages_and_supply_match_ours(result, tool, solved):
 
 
 def test_last_taps_between_steps_and_zero_impedances(result, tool, solved):
-    model = result.model
+    model, [one] = result.model, result.model.feeders
     taps = Taps(np.array([0, 1.3, -7.5, 0, -2.5]), (TapChange(0, model.end, 5.0),))
-    value = model.fitted.estimates.value.copy()
+    value = one.fitted.estimates.value.copy()
     value[:, 0], value[1, 1], value[2:, -1], value[3, -2], value[2, -3] = 0, 0, 0, 0, 0
-    fitted = replace(model.fitted, taps=taps, estimates=replace(model.fitted.estimates, value=value))
+    fitted = replace(one.fitted, taps=taps, estimates=replace(one.fitted.estimates, value=value))
     books = replace(model.books, transformers=model.books.transformers.assign(tap_step_percent=[2.5, 2.5, 2.5, 0, 0]))
-    model = replace(model, fitted=fitted, books=books)
+    model = replace(model, feeders=(replace(one, fitted=fitted),), books=books)
     check(model, solved(export(SimpleNamespace(model=model), tool)))
 
 
 def test_the_peak_is_the_sources_and_includes_unmetered_load(mv, result):
-    peak, meter = result.model.peak, mv.records.meter[mv.records.role == "source"].item()
+    peak, meter = result.model.feeders[0].peak, mv.records.meter[mv.records.role == "source"].item()
     source = mv.readings[mv.readings.meter == meter].set_index("timestamp")
     assert source.p_kw[peak.at] > 0.98 * source.p_kw.max()
     assert peak.power_va[0].sum() == pytest.approx(1e3 * source.p_kw[peak.at], rel=0.04)
-    assert peak.source_v == pytest.approx(source.voltage[peak.at], rel=0.01)
+    assert peak.zone_v[0] == pytest.approx(source.voltage[peak.at], rel=0.01)
     assert (peak.power_va[0] > 0).all()
 
 
@@ -74,7 +85,7 @@ def test_an_update_keeps_the_higher_peak(mv):
     first, rest = run(mv, mv.readings[~later]), mv.readings[later]
     for scale in (0.5, 2):
         scaled = rest.assign(p_kw=rest.p_kw * scale, q_kvar=rest.q_kvar * scale)
-        assert (run(mv, scaled, update=first).model.peak.at == first.model.peak.at) == (scale < 1)
+        assert (run(mv, scaled, update=first).model.feeders[0].peak.at == first.model.feeders[0].peak.at) == (scale < 1)
 
 
 def test_a_saved_calibration_exports_the_same(result, tool, tmp_path):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from voltprint.io.network import pandapower
+from voltprint.io.network import pandapower_net
 from voltprint.io.tables.archives import Part, members
 from voltprint.io.tables.cells import blank_if_missing, numbers, refuse, texts
 from voltprint.io.tables.sources import TABLES, WORKBOOKS, Source, label, load, named, paths, suffix
@@ -19,10 +19,10 @@ from voltprint.io.tables.table import Layout, Table
 from voltprint.io.tables.timestamps import calendar_days
 from voltprint.io.tables.titles import SWITCH_STATES, plain
 from voltprint.model.books import LOSSES, NAMEPLATE, RATINGS, TAPS, SourceBus, to_network
-from voltprint.model.feeders import feeder_of
+from voltprint.model.feeders import energised, feeders_of
 from voltprint.model.holidays import Holidays, in_country
-from voltprint.model.network import Feeder, Network
-from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode
+from voltprint.model.network import Network
+from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.options import DateOrder
 from voltprint.numerics.arrays import Bools
 
@@ -55,11 +55,6 @@ class Books:
     files: list[Path]
 
     @property
-    def feeder(self) -> Feeder:
-        """The part of the network that its source supplies."""
-        return feeder_of(self.network)
-
-    @property
     def source_bus(self) -> str:
         """The ids of the buses that are fed from above, with commas between them."""
         return ", ".join(self.network.buses.id[self.network.sources.bus])
@@ -75,7 +70,7 @@ def read_network(source: NetworkSource, source_bus: SourceBus, notes: list[Note]
         notes: Gains a note on whatever was assumed or not used.
 
     Raises:
-        InputError: The network cannot be read, or is impossible.
+        InputError: The network cannot be read, is impossible, or has plant that is not modelled.
     """
     name, files = _named(source)
     tables = [_elements(file, what, notes) for what, file in zip(LAYOUTS, files, strict=False) if len(files) > 1]
@@ -87,11 +82,21 @@ def read_network(source: NetworkSource, source_bus: SourceBus, notes: list[Note]
         elif isinstance(source, Network):
             network = source
         else:
-            net = source if isinstance(source, Mapping) else pandapower.load_net(Path(name))
-            network = pandapower.read(net, source_bus, notes)
-        return Books(name, network, paths(files))
+            net = source if isinstance(source, Mapping) else pandapower_net.load_net(Path(name))
+            network = pandapower_net.read(net, source_bus, notes)
+        feeders_of(network)
     except InputError as error:
         raise InputError(f"{name}: {error}", error.code) from error
+    _note_dead(name, network, notes)
+    return Books(name, network, paths(files))
+
+
+def _note_dead(name: str, network: Network, notes: list[Note]) -> None:
+    for noun, table, fed in zip(("line", "transformer"), ("lines", "transformers"), energised(network), strict=True):
+        if len(left := network.tables[table].id[~fed]):
+            cause = "open, out of service, or not fed at MV by a source"
+            text = f"{name}: left out {counted(len(left), noun)}, {cause}: {examples(left)}."
+            notes.append(Note(text, NoteCode.NOT_USED))
 
 
 def _named(source: NetworkSource) -> tuple[str, list[Source]]:

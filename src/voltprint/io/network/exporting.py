@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import count
-from math import isclose, sqrt
+from math import isclose, pi, sqrt
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,14 +11,14 @@ import pandas as pd
 
 from voltprint.impedance.lv_flow import lv_power_flow
 from voltprint.model.feeders import energised
-from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, Network, Phasors, elements
+from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, NO_ROW, PAIRED, Network, Phasors, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
 from voltprint.model.supply import CONNECTIONS, PAIRS, THREE_PHASE
 from voltprint.model.views import LEG_V, PHASE_V, LoadedCircuit, circuits_of, rated_v
 from voltprint.numerics.arrays import Floats
 
 FREQUENCY_HZ = 50
-"""Every format wants one. It changes no result, as impedances are in ohms and lines have no capacitance."""
+"""Every format wants one. It changes no result, as impedances are in ohms and capacitances are worked out for it."""
 STIFF_VA = 1e12
 """The short-circuit power of a source, and of a branch that stands for no impedance."""
 KINDS = {
@@ -57,7 +57,7 @@ def exportable(network: Network, name: str, notes: list[Note]) -> Network:
     if len(dead := network.sources.id[network.sources.a_v.isna()]):
         cause = f"has no voltage for the source of transformer {dead.iloc[0]!r}; run reconstruct again"
         raise InputError(f"{name}: {cause}", ErrorCode.WRONG_RESULT)
-    return _feeder(network) if _is_balanced(network) else _without_blanks(network, notes)
+    return _energised_part(network) if _is_balanced(network) else _without_blanks(network, notes)
 
 
 def _is_balanced(network: Network) -> bool:
@@ -65,24 +65,31 @@ def _is_balanced(network: Network) -> bool:
     return bool((network.loads.phases == THREE_PHASE).all())
 
 
-def _feeder(network: Network) -> Network:
-    """The calibrated feeder alone, with each transformer's G and B as a shunt, which every tool models alike."""
-    own_lines, own_transformers = energised(network)
-    lines, transformers = network.lines[own_lines], network.transformers[own_transformers]
-    ends = np.r_[network.sources.bus, lines.from_bus, lines.to_bus, transformers.hv_bus, transformers.lv_bus]
-    buses = np.isin(network.node, network.node[ends])
-    network = network.only(buses=buses, lines=own_lines, transformers=own_transformers, switches=network.couplers)
-    lines, transformers = network.lines, network.transformers
-    magnetised = transformers[(transformers.g_siemens != 0) | (transformers.b_siemens != 0)]
-    per_turns = (1 + magnetised.tap_percent / 100) ** -2
-    magnetised = magnetised.assign(
-        g_siemens=magnetised.g_siemens * per_turns, b_siemens=magnetised.b_siemens * per_turns
+def _energised_part(network: Network) -> Network:
+    """What the sources feed, with the open points within it. An open line is written as out of service.
+
+    Each transformer's G and B become a shunt, which every tool models alike.
+    """
+    (closed, own_transformers), node, lines = energised(network), network.node, network.lines
+    transformers = network.transformers[own_transformers]
+    ends = np.r_[network.sources.bus, lines.from_bus[closed], lines.to_bus[closed], transformers.hv_bus]
+    at_mv = np.isin(node, node[ends])
+    network = replace(network, lines=lines.assign(in_service=closed)).only(
+        buses=at_mv | np.isin(node, node[transformers.lv_bus]),
+        lines=at_mv[lines.from_bus] & at_mv[lines.to_bus],
+        transformers=own_transformers,
+        switches=(network.switches.other_bus != NO_ROW).to_numpy(),
+        shunts=network.shunts.in_service.to_numpy() & at_mv[network.shunts.bus],
     )
+    lines, transformers, core = network.lines, network.transformers, ["g_siemens", "b_siemens"]
+    cores = transformers.assign(bus=transformers.hv_bus)
+    cores[core] = cores[core].mul((1 + cores.tap_percent / 100) ** -2, axis=0)
+    shunts = pd.concat([elements("shunts", cores), network.shunts])
     return replace(
         network,
         lines=lines.fillna({"r0_ohm": lines.r_ohm, "x0_ohm": lines.x_ohm}),
         transformers=transformers.assign(g_siemens=0.0, b_siemens=0.0),
-        shunts=elements("shunts", magnetised.assign(bus=magnetised.hv_bus)),
+        shunts=shunts[(shunts[core] != 0).any(axis=1)].reset_index(drop=True),
     )
 
 
@@ -135,11 +142,25 @@ def least_ohm(nominal_v: Floats) -> Floats:
 
 
 def lines_for_export(network: Network) -> Iterable[Row]:
-    """The lines, each with at least a trace of reactance, and with ``km``: its length, or one if that is unknown."""
+    """The lines, each with at least a trace of reactance.
+
+    Each also has ``km``, its length or else one, and ``farad``, the capacitance of its charging at ``FREQUENCY_HZ``.
+    """
     lines = network.lines
     least = least_ohm(network.buses.nominal_v.to_numpy()[lines.to_bus])
     traces = {name: lines[name].where(lines[name].abs() >= least, least) for name in ("x_ohm", "x0_ohm")}
-    return lines.assign(km=lines.length_m.where(lines.length_m > 0, 1e3) / 1e3, **traces).itertuples()
+    km, farad = lines.length_m.where(lines.length_m > 0, 1e3) / 1e3, lines.charging_siemens / (2 * pi * FREQUENCY_HZ)
+    return lines.assign(km=km, farad=farad, **traces).itertuples()
+
+
+def transformers_for_export(network: Network) -> Iterable[Row]:
+    """The transformers, each with ``regulator``: whether it feeds further lines or transformers.
+
+    A regulator is written with two earthed stars, so that it shifts no phase and a ring may close across it.
+    """
+    lines, transformers, node = network.lines, network.transformers, network.node
+    feeding = node[np.r_[lines.from_bus, lines.to_bus, transformers.hv_bus]]
+    return transformers.assign(regulator=np.isin(node[transformers.lv_bus], feeding)).itertuples()
 
 
 def per_unit_impedance(transformer: Row) -> complex:

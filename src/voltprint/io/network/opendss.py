@@ -16,6 +16,7 @@ from voltprint.io.network.exporting import (
     lines_for_export,
     name_table,
     per_unit_impedance,
+    transformers_for_export,
     unique_names,
 )
 from voltprint.model.network import ACROSS, PAIRED, Network
@@ -50,16 +51,20 @@ def _script(network: Network, names: Names) -> Iterator[str]:
     yield f"New Circuit.voltprint bus1={buses[network.sources.bus[0]].name}"
     yield "! The circuit's own source is balanced, so one source for each phase takes its place."
     yield "Edit Vsource.source enabled=no"
+    rows = {"lines": lines_for_export(network), "transformers": transformers_for_export(network)}
     for table, kind, describe in (
         ("sources", "Vsource", _source),
         ("lines", "Line", _line),
         ("transformers", "Transformer", _transformer),
         ("switches", "Line", _switch),
-        ("shunts", "Reactor", _shunt),
+        ("shunts", "Reactor", _reactor),
         ("loads", "Load", _load),
     ):
-        rows = lines_for_export(network) if table == "lines" else network.tables[table].itertuples()
-        yield from (f"New {kind}.{name} {describe(row, buses)}" for name, row in zip(names[table], rows, strict=True))
+        for name, row in zip(names[table], rows.get(table, network.tables[table].itertuples()), strict=True):
+            if table == "shunts" and row.g_siemens == 0 and row.b_siemens < 0:
+                yield f"New Capacitor.{name} {_capacitor(row, buses)}"
+            else:
+                yield f"New {kind}.{name} {describe(row, buses)}"
     yield f"Set VoltageBases=[{' '.join(f'{v / 1e3:.10g}' for v in sorted({*network.buses.nominal_v}))}]"
     yield "CalcVoltageBases"
     yield from (f"SetBusXY bus={bus.name} x={bus.x:.12g} y={bus.y:.12g}" for bus in buses if np.isfinite(bus.x + bus.y))
@@ -80,18 +85,24 @@ def _source(source: Row, buses: list[Row]) -> str:
 def _line(line: Row, buses: list[Row]) -> str:
     start, end = buses[line.from_bus], buses[line.to_bus]
     r1, x1, r0, x0 = (ohm / line.km for ohm in (line.r_ohm, line.x_ohm, line.r0_ohm, line.x0_ohm))
+    nf = 1e9 * line.farad / line.km
+    rating = f" normamps={line.rating_a:.10g} emergamps={line.rating_a:.10g}" if line.rating_a > 0 else ""
     return (
         f"phases={2 if end.split_phase else 3} bus1={start.name} bus2={end.name} "
-        f"r1={r1:.10g} x1={x1:.10g} r0={r0:.10g} x0={x0:.10g} c1=0 c0=0 "
-        f"length={line.km:.10g} units={'km' if line.length_m > 0 else 'none'}"
-    ) + (f" normamps={line.rating_a:.10g} emergamps={line.rating_a:.10g}" if line.rating_a > 0 else "")
+        f"r1={r1:.10g} x1={x1:.10g} r0={r0:.10g} x0={x0:.10g} c1={nf:.10g} c0={nf:.10g} "
+        f"length={line.km:.10g} units={'km' if line.length_m > 0 else 'none'}{rating}{_unless(line.in_service)}"
+    )
+
+
+def _unless(closed: bool) -> str:
+    return "" if closed else " enabled=no"
 
 
 def _switch(switch: Row, buses: list[Row]) -> str:
     ohm = least_ohm(buses[switch.bus].nominal_v)
     return (
         f"phases=3 bus1={buses[switch.bus].name} bus2={buses[switch.other_bus].name} switch=yes "
-        f"r1=0 x1={ohm:.4g} r0=0 x0={ohm:.4g} c1=0 c0=0 length=1"
+        f"r1=0 x1={ohm:.4g} r0=0 x0={ohm:.4g} c1=0 c0=0 length=1{_unless(switch.closed)}"
     )
 
 
@@ -103,18 +114,28 @@ def _transformer(one: Row, buses: list[Row]) -> str:
             f"phases=1 windings=3 buses=[{primary} {lv.name}.1.0 {lv.name}.0.2] "
             f"kvs=[{hv_kv:.10g} {leg_kv:.10g} {leg_kv:.10g}] {STIFF_WINDINGS}"
         )
-    z_pu = per_unit_impedance(one)
+    z_pu, windings = per_unit_impedance(one), "conns=[wye wye]" if one.regulator else "conns=[delta wye] leadlag=lead"
     return (
         f"phases=3 windings=2 buses=[{hv.name} {lv.name}] "
-        f"conns=[delta wye] leadlag=lead kvs=[{one.hv_v / 1e3:.10g} {one.lv_v / 1e3:.10g}] "
+        f"{windings} kvs=[{one.hv_v / 1e3:.10g} {one.lv_v / 1e3:.10g}] "
         f"kvas=[{one.kva:.10g} {one.kva:.10g}] taps=[{1 + one.tap_percent / 100:.10g} 1] "
         f"%loadloss={100 * z_pu.real:.10g} xhl={100 * z_pu.imag:.10g} %noloadloss=0 %imag=0 ppm_antifloat=0"
     )
 
 
-def _shunt(shunt: Row, buses: list[Row]) -> str:
-    ohm = 1 / complex(shunt.g_siemens, -shunt.b_siemens)
-    return f"phases=3 bus1={buses[shunt.bus].name} r={ohm.real:.10g} x={ohm.imag:.10g}"
+def _reactor(shunt: Row, buses: list[Row]) -> str:
+    """A reactor has no steps in OpenDSS, so it stands for those that are on."""
+    ohm = 1 / complex(shunt.g_siemens, -shunt.b_siemens) / max(shunt.steps_on, 1)
+    return f"phases=3 bus1={buses[shunt.bus].name} r={ohm.real:.10g} x={ohm.imag:.10g}{_unless(shunt.steps_on > 0)}"
+
+
+def _capacitor(shunt: Row, buses: list[Row]) -> str:
+    bus, steps = buses[shunt.bus], range(shunt.steps)
+    kvar = " ".join(f"{-shunt.b_siemens * bus.nominal_v**2 / 1e3:.10g}" for _ in steps)
+    states = " ".join(f"{step < shunt.steps_on:d}" for step in steps)
+    return (
+        f"phases=3 bus1={bus.name} kv={bus.nominal_v / 1e3:.10g} numsteps={shunt.steps} kvar=[{kvar}] states=[{states}]"
+    )
 
 
 def _load(load: Row, buses: list[Row]) -> str:

@@ -17,6 +17,7 @@ from voltprint.io.network.exporting import (
     power_by_phase,
     source_pu,
     tap_changer,
+    transformers_for_export,
 )
 from voltprint.model.network import Network, Phasors
 from voltprint.model.notes import Note, NoteCode
@@ -45,8 +46,8 @@ def write(network: Network) -> Written:
         "buses": [("node", {"u_rated": volts}) for volts in network.buses.nominal_v],
         "sources": [("source", _on(bus) | {"u_ref": pu, "sk": STIFF_VA}) for bus, pu in sources],
         "lines": [("line", _line(one)) for one in lines_for_export(network)],
-        "transformers": [("transformer", _transformer(one)) for one in network.transformers.itertuples()],
-        "switches": [("link", _between(one.bus, one.other_bus)) for one in network.switches.itertuples()],
+        "transformers": [("transformer", _transformer(one)) for one in transformers_for_export(network)],
+        "switches": [("link", _between(one.bus, one.other_bus, one.closed)) for one in network.switches.itertuples()],
         "shunts": [("shunt", _shunt(one)) for one in network.shunts.itertuples()],
         "loads": [_load(one, each) for one, each in loads],
     }
@@ -63,14 +64,15 @@ def _on(bus: int) -> Attributes:
     return {"node": bus + 1, "status": 1}
 
 
-def _between(start: int, end: int) -> Attributes:
-    return {"from_node": start + 1, "to_node": end + 1, "from_status": 1, "to_status": 1}
+def _between(start: int, end: int, closed: bool = True) -> Attributes:
+    return {"from_node": start + 1, "to_node": end + 1, "from_status": int(closed), "to_status": int(closed)}
 
 
 def _line(line: Row) -> Attributes:
     series = {"r1": line.r_ohm, "x1": line.x_ohm, "r0": line.r0_ohm, "x0": line.x0_ohm}
     rating = {"i_n": line.rating_a} if line.rating_a > 0 else {}
-    return {**_between(line.from_bus, line.to_bus), **series, "c1": 0, "tan1": 0, "c0": 0, "tan0": 0, **rating}
+    charging = {"c1": line.farad or 0, "tan1": 0, "c0": line.farad or 0, "tan0": 0}
+    return {**_between(line.from_bus, line.to_bus, line.in_service), **series, **charging, **rating}
 
 
 def _transformer(one: Row) -> Attributes:
@@ -83,9 +85,9 @@ def _transformer(one: Row) -> Attributes:
         "pk": 1e3 * one.kva * z_pu.real,
         "i0": 0,
         "p0": 0,
-        "winding_from": DELTA,
+        "winding_from": EARTHED_WYE if one.regulator else DELTA,
         "winding_to": EARTHED_WYE,
-        "clock": 11,
+        "clock": 12 if one.regulator else 11,
         "tap_side": FROM_SIDE,
         "tap_pos": position,
         "tap_min": -limit,
@@ -96,7 +98,9 @@ def _transformer(one: Row) -> Attributes:
 
 
 def _shunt(shunt: Row) -> Attributes:
-    return _on(shunt.bus) | {"g1": shunt.g_siemens, "b1": -shunt.b_siemens, "g0": 0, "b0": 0}
+    """A shunt has no steps in power-grid-model, so it stands for those that are on."""
+    steps, place = max(shunt.steps_on, 1), _on(shunt.bus) | {"status": int(shunt.steps_on > 0)}
+    return place | {"g1": steps * shunt.g_siemens, "b1": -steps * shunt.b_siemens, "g0": 0, "b0": 0}
 
 
 def _load(load: Row, by_phase_va: Phasors) -> tuple[str, Attributes]:
