@@ -28,14 +28,18 @@ def result(mv):
     return run(mv, mv.readings)
 
 
+def at_peak(one):
+    given = one.fitted.estimates.value, one.peak.zone_v, one.peak.power_va
+    return mv_power_flow(one.feeder, *(own[..., None] for own in given), steps_on=one.peak.steps_on[:, None])
+
+
 def check(model, found):
     """The tool's voltage on each transformer's LV side, and its supply, are those of our own power flow."""
     books, supplied_va = model.books, 0
     lv_bus = dict(zip(books.transformers.id, books.buses.id[books.transformers.lv_bus], strict=True))
     for one in model.feeders:
-        feeder, peak, real = one.feeder, one.peak, ~one.feeder.is_customer
-        given = one.fitted.estimates.value, peak.zone_v, peak.power_va
-        flow = mv_power_flow(feeder, *(own[..., None] for own in given), steps_on=peak.steps_on[:, None])
+        feeder, real = one.feeder, ~one.feeder.is_customer
+        flow = at_peak(one)
         turns = feeder.hv_v / feeder.lv_v * (1 + one.fitted.taps.last / 100)
         theirs = np.array([found.voltage_v["bus", lv_bus[name], ""] for name in feeder.name[feeder.lines :][real]])
         assert theirs * 3**0.5 == pytest.approx(np.tile((flow.voltage[feeder.lines :] / turns[:, None])[real], 3), 1e-5)
@@ -51,7 +55,14 @@ def with_plant():
 
 
 def test_further_plant_matches_ours(with_plant, tool, solved):
-    check(with_plant.model, solved(export(with_plant, tool)))
+    def held(one):
+        """An export fixes a regulator's ratio, where our power flow holds its output voltage."""
+        ratio = one.peak.zone_v[1:] / at_peak(one).voltage[list(one.feeder.regulators), 0]
+        assert ratio == pytest.approx(one.peak.regulator_ratio, abs=1e-3)
+        return replace(one, peak=replace(one.peak, regulator_ratio=ratio))
+
+    model = replace(with_plant.model, feeders=tuple(map(held, with_plant.model.feeders)))
+    check(model, solved(export(SimpleNamespace(model=model), tool)))
 
 
 def test_voltages_and_supply_match_ours(result, tool, solved):
