@@ -1,7 +1,7 @@
 """Run a method on the roster's usable channels, and put what it finds into tables."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -23,6 +23,8 @@ from voltprint.topology.mv_feeders import find_feeders, transformer_rows
 
 if TYPE_CHECKING:
     from voltprint.papers.dctc.settings import DCTCSettings, Stage
+
+DOUBTED = "It lies beyond a failing neutral, which distorts its voltage, so this is a best guess. See alarms.csv."
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ def find(
     progress: Progress,
     spelling: Spelling = PLAIN,
     part: str = "",
+    doubted: Collection[str] = (),
 ) -> Findings:
     """Identify the usable channels. Whatever the method, confidence and moves come from the default's model.
 
@@ -87,6 +90,7 @@ def find(
         progress: Called with each step's name and the share of it that is done.
         spelling: How phases are written in sentences.
         part: Goes into generated names, so that two parts of a run never share one.
+        doubted: The meters that lie beyond a failing neutral throughout. They get no sure answer, and no move.
     """
     live = channels[channels.unusable == ""]
     usable, replaced = live[live.continued_by == ""], live[live.continued_by != ""]
@@ -98,11 +102,18 @@ def find(
     taken = {*records.table.transformer, *records.transformers.index, *channels.meter}
     left = np.array([move.before[0] for move in inference.moves], int)
     names = Names(recorded, np.concatenate([supplies.transformer, left]), taken, part)
-    found = answers(usable, names, supplies.transformer, inference.connections(supplies), inference.sureness(supplies))
+    sureness, unsure = inference.sureness(supplies), usable.meter.isin(doubted).to_numpy()
     moves, faults = changes(usable, names, inference, spelling)
+    if unsure.any():
+        chances = {name: getattr(sureness, name) for name in ("both", "transformer", "phase")}
+        sureness = replace(sureness, **{name: np.where(unsure, own / 2, own) for name, own in chances.items()})
+        moves = moves[~moves.meter.isin(doubted)].reset_index(drop=True)
+        faults = [fault for fault in faults if fault.meter not in doubted]
+    found = answers(usable, names, supplies.transformer, inference.connections(supplies), sureness)
     other = f"Grouped by {choice.method}. The default method worked out the confidence."
     evidence = sentences(inference, found, names) if choice.method == "auto" else [other] * len(usable)
     found["evidence"] = after_moves(usable, evidence, moves, spelling)
+    found["evidence"] = found.evidence.mask(unsure, DOUBTED)
     placed = usable[["meter", "channel", "row", "role"]].join(found[["transformer", "phase", "status", "lettered"]])
     placed = placed.assign(
         recorded_transformer=usable.transformer, recorded_phase=usable.phase, decided_by=inference.confidence.decided_by

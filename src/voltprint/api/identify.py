@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from voltprint.analysis.alarms import alarmed_channels, alarms
 from voltprint.analysis.findings import Choice, Findings, find
-from voltprint.api.intake import Intake, Sources, spelling_of
+from voltprint.api.intake import Intake, Sources, cleaned, enrol, spelling_of
 from voltprint.api.runs import Job, Placement, Run, run_whole_or_in_parts
 from voltprint.io.results.folder import removing_stale, to_geojson, write_folder
 from voltprint.io.tables.csv import to_csv
@@ -18,10 +19,11 @@ from voltprint.io.transformer_records import read_locations
 from voltprint.model.faults import fault_table
 from voltprint.model.notes import Note
 from voltprint.model.options import DateOrder, Method, Moment, Progress, ReadingOptions, silent
-from voltprint.model.outcome import PART_SHARE, Outcome, Period, capped, count_statuses, picture_table
+from voltprint.model.outcome import PART_SHARE, Outcome, Period, alarm_table, capped, count_statuses, picture_table
 from voltprint.model.readings import Readings, Samples
 from voltprint.model.records import Records
 from voltprint.model.supply import PAIRS, PHASES
+from voltprint.preprocess.neutral import find_failing_neutrals, undated_meters, without_swings
 from voltprint.report.identification import IdentificationView, identification_report, notebook_view
 from voltprint.report.pictures import pictures
 from voltprint.topology.assignments import corrected_records, published
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 ASSIGNMENTS = "assignments.csv"
 REPORT = "report.html"
 GEOJSON = "customers.geojson"
-TABLES = ("assignments", "changes", "corrected_records", "field_checks", "quality", "transformers")
+TABLES = ("alarms", "assignments", "changes", "corrected_records", "field_checks", "quality", "transformers")
 FILES = (*(f"{name}.csv" for name in TABLES), REPORT, GEOJSON)
 
 
@@ -86,16 +88,46 @@ def identify(
 
 def identify_part(samples: Samples, records: Records, job: Job, intake: Intake) -> Outcome:
     """Clean and infer, for as many readings as fit in memory: a whole small run, or one part of a large one."""
-    # preprocess/: put the readings on a time grid, mend their faults, and match each channel with its record.
-    readings, channels = intake.clean(samples, records)
+    return identified_part(samples, records, job, intake).outcome
+
+
+@dataclass(frozen=True)
+class IdentifiedPart:
+    """One part's outcome, and what ``reconstruct`` goes on from."""
+
+    outcome: Outcome
+    readings: Readings
+    channels: pd.DataFrame
+    found: Findings
+    distorted: set[str]
+    """The meters whose voltages a failing neutral distorts throughout."""
+
+
+def identified_part(samples: Samples, records: Records, job: Job, intake: Intake) -> IdentifiedPart:
+    """The steps of ``identify_part``."""
+    # preprocess/: put the readings on a time grid, and look for failing neutrals before they are taken for spikes.
+    read = intake.on_time_grid(samples)
+    neutrals = find_failing_neutrals(read)
+    distorted = undated_meters(read, neutrals)
+    # Mend the readings' faults, and match each channel with its record.
+    readings = cleaned(without_swings(read, neutrals), records, intake)
+    channels = enrol(readings, samples.name, records, intake)
+    read = replace(read, p_kw=None, q_kvar=None)  # Frees their memory.
     # topology/: find the supplies that score best under the one model, and how sure each of them is.
-    found = find(readings, channels, records, job.choice, intake.progress, spelling_of(samples, records), job.part)
-    return outcome_of(found, readings, samples, job, intake)
+    spelling = spelling_of(samples, records)
+    found = find(readings, channels, records, job.choice, intake.progress, spelling, job.part, distorted)
+    # analysis/: list the channels that are beyond a failing neutral, or outside their voltage band.
+    alarmed = alarmed_channels(read, readings, neutrals, channels, found, intake.faults)
+    outcome = _outcome_of(found, alarmed, readings, samples, job, intake)
+    return IdentifiedPart(outcome, readings, channels, found, distorted)
 
 
-def outcome_of(found: Findings, readings: Readings, samples: Samples, job: Job, intake: Intake) -> Outcome:
+def _outcome_of(
+    found: Findings, alarmed: pd.DataFrame, readings: Readings, samples: Samples, job: Job, intake: Intake
+) -> Outcome:
     """What one part found, as tables that can be joined to those of the other parts."""
     tables = {
+        "alarmed": alarmed,
         "assignments": found.assignments,
         "changes": found.changes,
         "field_checks": found.field_checks,
@@ -141,6 +173,8 @@ class Identification:
     """One row for each transformer: its MV feeder, customers, phases and loading."""
     pairs: tuple[str, ...] = PAIRS
     """BC, CA and AB as the records write them."""
+    alarms: pd.DataFrame = field(default_factory=alarm_table)
+    """Failing neutrals, and over- and undervoltage, gravest first."""
 
     @staticmethod
     def of(run: Run, command: str) -> "Identification":
@@ -161,6 +195,7 @@ class Identification:
             input_files=run.intake.files,
             phases=tuple(map(spelling.phase, PHASES)),
             pairs=tuple(map(spelling.phase, PAIRS)),
+            alarms=alarms(found["alarmed"]),
         )
 
     @property
@@ -195,7 +230,8 @@ class Identification:
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in self.counts.items())
-        return f"<{type(self).__name__}: {counts}; {len(self.notes)} in .notes>"
+        alarmed = f"{len(self.alarms)} in .alarms; " * bool(len(self.alarms))
+        return f"<{type(self).__name__}: {alarmed}{counts}; {len(self.notes)} in .notes>"
 
     def _repr_html_(self) -> str:
-        return notebook_view(self.assignments, self.notes)
+        return notebook_view(self.assignments, self.notes, self.alarms)

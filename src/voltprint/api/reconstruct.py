@@ -4,12 +4,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from voltprint.analysis.findings import Choice, find
+from voltprint.analysis.alarms import without_echoes
+from voltprint.analysis.findings import Choice
 from voltprint.api import identify as identification
-from voltprint.api.identify import Identification, outcome_of
-from voltprint.api.intake import Intake, Sources, spelling_of
+from voltprint.api.identify import Identification, identified_part
+from voltprint.api.intake import Intake, Sources
 from voltprint.api.runs import Job, Placement, run_whole_or_in_parts
 from voltprint.io.results.folder import ARRAYS, STRUCTURE
 from voltprint.io.results.stored_model import model_files
@@ -60,11 +62,12 @@ def reconstruct_part(samples: Samples, records: Records, job: Job, intake: Intak
     """Clean and identify as ``identify_part`` does, and then fit each transformer's cables."""
     from voltprint.analysis.reconstruction import reconstruct_cables  # slow to import
 
-    readings, channels = intake.clean(samples, records)
-    found = find(readings, channels, records, job.choice, intake.progress, spelling_of(samples, records), job.part)
-    outcome = outcome_of(found, readings, samples, job, intake)
-    cabling = reconstruct_cables(readings, channels, found, intake.progress)
-    tables = outcome.tables | cabling.tables
+    part = identified_part(samples, records, job, intake)
+    outcome, readings, found = part.outcome, part.readings, part.found
+    # Beyond a failing neutral the voltages follow no cable, but the power still loads the cables before it.
+    readings.voltage[pd.Index(readings.meter).isin(part.distorted)] = np.nan
+    cabling = reconstruct_cables(readings, part.channels, found, intake.progress)
+    tables = outcome.tables | without_echoes(cabling.tables, outcome.tables["alarmed"])
     tables["assignments"] = found.assignments.merge(tables.pop("feeders"), on=KEY, how="left")
     return replace(outcome, tables=tables, network=cabling.network)
 

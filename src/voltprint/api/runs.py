@@ -20,6 +20,7 @@ import pandas as pd
 from voltprint.analysis.findings import Choice
 from voltprint.api.intake import Intake
 from voltprint.fleet import splitting
+from voltprint.fleet.neutrals import Restless, restless, reunited
 from voltprint.fleet.supplies import WIDTH, Sketch, sketch
 from voltprint.fleet.workers import Workers
 from voltprint.fleet.workers import workers as start_workers
@@ -220,14 +221,18 @@ def _split(
         records.rows.service_point != ""
     )
 
+    swinging: list[Restless] = []
+
     def sketched(part: Ints, wanted: Bools) -> list[Sketch]:
-        """Of the parts that hold any `wanted` meter."""
+        """Of the parts that hold any `wanted` meter. Their restless channels replace those in `swinging`."""
         held, number = stored.holdings(part[of_channel]), pd.Series(of_channel, stored.channels.meter)
         number = number[~number.index.duplicated()]
         by_part = dict(list(number.groupby(part[number.to_numpy()])))
         tasks = [(held[k], intake.options, by_part[k]) for k in np.unique(part[wanted])]
         found = dict(workers.each("Splitting", sketch_part, tasks))
-        return [_or_raise(found[number]) for number in range(len(tasks))]
+        results = [_or_raise(found[number]) for number in range(len(tasks))]
+        swinging[:] = [own for _, own in results]
+        return [own for own, _ in results]
 
     holder = splitting.holders(transformer)
     part, arbitrary = splitting.by_records(substation, holder, size)
@@ -236,9 +241,10 @@ def _split(
         own, cut = splitting.by_supply(sketched(part, arbitrary), holder, fixed, arbitrary)
         part[arbitrary] = part.max() + 1 + own
         part, settled = splitting.gathered(part, size), bool(arbitrary.all()) and not cut
-    if settled or part.max() == 0:
-        return part
-    return splitting.gathered(splitting.relocated(sketched(part, size > 0), part, fixed), size)
+    if not settled and part.max() > 0:
+        part = splitting.gathered(splitting.relocated(sketched(part, size > 0), part, fixed), size)
+    together = reunited(part, swinging, fixed)
+    return part if (together == part).all() else splitting.gathered(together, size)
 
 
 def _failed(read: pd.DataFrame, records: Records, error: Exception, intake: Intake) -> Outcome:
@@ -268,14 +274,16 @@ def _gather(holdings: Holdings, intake: Intake) -> Samples:
 
 
 @on_one_thread
-def sketch_part(holdings: Holdings, options: ReadingOptions, numbers: pd.Series) -> Sketch:
+def sketch_part(holdings: Holdings, options: ReadingOptions, numbers: pd.Series) -> tuple[Sketch, Restless]:
     """`numbers` gives each meter's number in the run. A part that cannot be used says so when it is solved."""
     intake = Intake(options, silent)
     try:
         readings = intake.on_time_grid(_gather(holdings, intake))
     except InputError:
-        return Sketch(numbers.to_numpy(), np.zeros(len(numbers), int), np.zeros((1, WIDTH), np.float16))
-    return sketch(readings, numbers[readings.meter].to_numpy())
+        blank = Sketch(numbers.to_numpy(), np.zeros(len(numbers), int), np.zeros((1, WIDTH), np.float16))
+        return blank, restless(None, blank)
+    made = sketch(readings, numbers[readings.meter].to_numpy())
+    return made, restless(readings, made)
 
 
 @on_one_thread

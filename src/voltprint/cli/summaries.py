@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 
 MOST_NOTES = 8
+MOST_ALARMS = 3
 ESTIMATES = {"voltage drops": "the voltage drops that were seen", "typical share": "a typical share of the energy"}
 MOST_SUSPECTS = 3
 MOST_FILES = 20
@@ -127,10 +128,11 @@ def _show_columns(columns: pd.DataFrame) -> None:
 
 
 def summarise_identification(result: Identification, folder: Path, more: Sequence[str] = ()) -> None:
-    """Print the notes, the count of each status, any ``more`` lines, and where to look next."""
+    """Print the alarms, the notes, the count of each status, any ``more`` lines, and where to look next."""
     from voltprint.api.identify import ASSIGNMENTS, REPORT
     from voltprint.model.outcome import STATUSES
 
+    _show_alarms(result.alarms)
     _show_notes(result.notes, "The report")
     typer.echo(f"{counted(len(result.assignments), 'customer channel')}:")
     _show_counts(result.counts, STATUSES)
@@ -238,6 +240,19 @@ def summarise_demo(run: Demo) -> None:
 
 def _show_score(title: str, score: pd.DataFrame) -> None:
     typer.echo(f"\n{title}:\n" + score.to_string(float_format="{:.1%}".format, col_space=11))
+
+
+def _show_alarms(alarms: pd.DataFrame) -> None:
+    """Print every failing neutral and the gravest other alarms, each with what to do."""
+    from voltprint.model.outcome import FAILING_NEUTRAL, foremost, headlines
+
+    shown = foremost(alarms, MOST_ALARMS)
+    for alarm, headline, action in zip(shown.alarm, headlines(shown), shown.action, strict=True):
+        danger = alarm == FAILING_NEUTRAL
+        typer.secho(f"{'DANGER' if danger else 'Alarm'}: {headline}\n  {action}", fg="red" if danger else None)
+    if len(alarms):
+        more = f", and {counted(len(alarms) - len(shown), 'more alarm')}" * (len(alarms) > len(shown))
+        typer.echo(f"alarms.csv has the meters{more}.")
 
 
 def _show_notes(notes: list[Note], elsewhere: str) -> None:

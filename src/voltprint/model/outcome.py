@@ -28,6 +28,33 @@ def count_statuses(assignments: pd.DataFrame) -> dict[str, int]:
     return {status: int((assignments.status == status).sum()) for status in STATUSES}
 
 
+FAILING_NEUTRAL = "failing neutral"
+ALARM_COLUMNS = [
+    *("alarm", "transformer", "cause", "meter_count", "since", "last_seen", "lowest_v", "highest_v"),
+    *("action", "evidence", "meters"),
+]
+
+
+def alarm_table() -> pd.DataFrame:
+    """``alarms.csv`` with no rows."""
+    return pd.DataFrame(columns=ALARM_COLUMNS)
+
+
+def headlines(alarms: pd.DataFrame) -> list[str]:
+    """For each alarm, a sentence that says what, where and since when."""
+    return [
+        f"{row['alarm'].capitalize()}{f' on {name}' if (name := row['transformer']) else ''} ({row['cause']}): "
+        f"{counted(row['meter_count'], 'meter')} at {row['lowest_v']:.0f} to {row['highest_v']:.0f} V "
+        f"since {row['since']:%Y-%m-%d %H:%M}."
+        for row in alarms.to_dict("records")
+    ]
+
+
+def foremost(alarms: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Every failing neutral, and then the gravest other alarms until there are so many."""
+    return alarms.head(max(int((alarms.alarm == FAILING_NEUTRAL).sum()), most))
+
+
 MOST_BYTES = {"evidence": 4_000_000, "similarity": 2_500_000, "learning": 1_500_000}
 """Of each kind of picture in one report."""
 PART_SHARE = 0.1
@@ -106,7 +133,11 @@ def merged(parts: Sequence[Outcome]) -> Outcome:
     tables = {}
     for name in dict.fromkeys(name for part in parts for name in part.tables):
         own = [part.tables[name] for part in parts if name in part.tables]
-        table = pd.concat([table for table in own if len(table)] or own[:1], ignore_index=True)
+        filled = [table for table in own if len(table)] or own[:1]
+        if name == "quality":  # A part whose faults all hold throughout has no times, and so no type for them.
+            filled = [table.dropna(axis=1, how="all") if len(table) else table for table in filled]
+        table = pd.concat(filled, ignore_index=True)
+        table = table.reindex(columns=own[0].columns) if name == "quality" else table
         table = table.drop_duplicates(["meter", "channel", "fault", "first"]) if name == "quality" else table
         tables[name] = table.sort_values(ORDER.get(name, ["transformer"]), key=_rank, kind="stable", ignore_index=True)
     if "pictures" in tables:

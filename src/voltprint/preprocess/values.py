@@ -1,13 +1,16 @@
 """Faults in the voltages themselves: power cuts, spikes, stuck and dead meters, wrong scales and rounding.
 
-Each test compares a channel with its own median and its own usual steps, so it needs no nominal voltage.
+Each test compares a channel with its own median and its own usual steps, so it needs no nominal voltage. An
+extreme reading that the neighbours or the meter's own load bear out is real, and stays.
 """
 
 import numpy as np
 
 from voltprint.model.faults import Kind, RepairLog
-from voltprint.numerics.arrays import Bools, Floats, Ints, median, tally
-from voltprint.numerics.common_mode import common_mode
+from voltprint.model.readings import Readings
+from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, median, tally, unit
+from voltprint.numerics.common_mode import SAMPLE, common_mode
+from voltprint.numerics.grouped import members
 from voltprint.preprocess.roster import FEWEST_READINGS
 
 SHALLOWEST = 0.02
@@ -32,6 +35,10 @@ SPIKE = 0.06
 """The least jump, as a share of the voltage, that can be a spike."""
 SPIKE_STEPS = 20
 """How many of a channel's usual steps such a jump must also exceed."""
+REAL = (0.3, 1.9)
+"""The range of a voltage over its channel's median that others can bear out. An open neutral gives at most √3."""
+NEIGHBOURLY = 0.35
+"""The least correlation between the directions in which two neighbours' voltages step, beside the common mode."""
 STUCK_HOURS = 4
 """The shortest run of one value that can mean a stuck meter."""
 
@@ -55,19 +62,102 @@ def mend_values(log: RepairLog, *, on_feeder: bool = False, steady: Bools | None
     ratio = voltage / level[:, None]
     wild = _voltage_spikes(ratio)
     cut, lone = partial_cuts(ratio, off, log.readings.p_kw, across_gaps=on_feeder)
+    if not on_feeder:
+        rows, steps = np.divmod(np.flatnonzero(wild | lone), voltage.shape[1])
+        by_others, by_load = borne_out(log.readings, rows, steps)
+        wild[rows, steps] &= ~(by_others | by_load)
+        cut[rows[by_load], steps[by_load]] = lone[rows[by_load], steps[by_load]] = False
     # A cut only ever lowers a reading, so the lone dips of a channel that also jumps up are spikes like the rest.
     garbled = (wild & ((ratio > 1) | (lone & (ratio < POSSIBLE[0])))).any(axis=1)
     wild[garbled] |= lone[garbled]
     cut[garbled] &= ~lone[garbled]
     log.outage[:] = (off | cut) & ~np.isnan(level)[:, None]
-    log.drop(off | cut, Kind.OUTAGE)
-    log.drop(wild & ~cut, Kind.SPIKE)
+    _drop_showing(log, off | cut, Kind.OUTAGE, shown=not on_feeder)
+    _drop_showing(log, wild & ~cut, Kind.SPIKE, shown=True)
     _drop_stuck(log, steady)
     if not on_feeder:
         alive = ~np.isnan(voltage).all(axis=1)
         _rescale(log, np.where(alive, level, np.nan))
         for row in np.flatnonzero(rounded & alive):
             log.note(row, Kind.ROUNDED, "Used as it is; coarse readings need more days.")
+
+
+def borne_out(readings: Readings, rows: Ints, steps: Ints) -> tuple[Bools, Bools]:
+    """Whether each of some extreme voltages is borne out by another meter, and whether by the meter's own load.
+
+    A reading's excess is its distance from the readings around it or, if it lasts, from the channel's median. Another
+    meter bears it out if it has half to twice that excess at the same time, and its voltage usually steps the same way.
+    The load bears it out if R ΔP is half to twice the excess, where R is the slope of the channel's other steps.
+
+    Args:
+        readings: Their voltages are NaN where the supply was off.
+        rows: Each reading's channel.
+        steps: Each reading's time.
+    """
+    by_others, by_load = np.zeros((2, len(rows)), bool)
+    if not len(rows):
+        return by_others, by_load
+    voltage, level = readings.voltage, rough_levels(readings.voltage)
+    apart, jump = voltage[rows, steps] / level[rows] - 1, jumps(voltage, rows, steps) / level[rows]
+    lasts = np.abs(jump) < np.abs(apart) / 4
+    excess, likely = np.where(lasts, apart, jump), (apart > REAL[0] - 1) & (apart < REAL[1] - 1)
+
+    # Only a channel that is itself far from its median can be a witness, and at most times few are.
+    asked = np.flatnonzero(likely)
+    times, column = np.unique(steps[asked], return_inverse=True)
+    then = voltage[:, times].T / level - 1
+    moment, witness = np.nonzero(np.abs(then) > SPIKE / 2)
+    share = then[moment, witness], jumps(voltage, witness, times[moment]) / level[witness]
+    which, pair = members(moment, column)
+    which = asked[which]
+    alike = _about(np.where(lasts[which], share[0][pair], share[1][pair]), excess[which])
+    which, other = which[alike], witness[pair[alike]]
+    apart_meters = readings.meter[other] != readings.meter[rows[which]]
+    which, other = which[apart_meters], other[apart_meters]
+    if len(which):
+        common = common_mode(np.diff(voltage[:: len(level) // SAMPLE + 1]) / level[:: len(level) // SAMPLE + 1, None])
+        (own, first), (others, second) = (np.unique(each, return_inverse=True) for each in (rows[which], other))
+        ways = [unit(np.nan_to_num(np.sign(np.diff(voltage[k]) / level[k, None] - common))) for k in (own, others)]
+        by_others[which[(ways[0] @ ways[1].T)[first, second] > NEIGHBOURLY]] = True
+        # What most of an area shows at once is real, however little its meters have in common.
+        by_others |= np.bincount(which, minlength=len(rows)) > max(np.sum(level > 0) / 2, COMPANY)
+
+    if readings.p_kw is not None:
+        busy, number = np.unique(rows, return_inverse=True)
+        others_v = voltage[busy]
+        others_v[number, steps] = np.nan
+        fall, rise = np.diff(others_v), np.diff(readings.p_kw[busy])
+        slope = np.nansum(fall * rise, axis=1) / (np.nansum((rise + 0 * fall) ** 2, axis=1) + TINY) / level[busy]
+        by_load = likely & ~lasts & _about(np.minimum(slope, 0)[number] * jumps(readings.p_kw, rows, steps), excess)
+    return by_others, by_load
+
+
+def rough_levels(voltage: Floats) -> Floats:
+    """Each channel's median, from about ``SAMPLE`` of its times unless it has no reading at those."""
+    level = median(voltage[:, :: voltage.shape[1] // SAMPLE + 1], 1)
+    level[np.isnan(level)] = median(voltage[np.isnan(level)], 1)
+    return level
+
+
+def jumps(series: Floats, rows: Ints, steps: Ints) -> Floats:
+    """Each of some readings less the median of the seven that are centred on it."""
+    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, series.shape[1] - 1)
+    return series[rows, steps] - median(series[rows[:, None], around], 1)
+
+
+def _about(values: Floats, targets: Floats) -> Bools:
+    return (values * targets > targets**2 / 2) & (values * targets < 2 * targets**2)
+
+
+def _drop_showing(log: RepairLog, wrong: Bools, kind: Kind, *, shown: bool) -> None:
+    """Leave readings out. If they are `shown`, the log keeps their range, so that no extreme value goes unseen."""
+    for row in np.flatnonzero(wrong.any(axis=1)):
+        volts, action = log.voltage[row, wrong[row]], "Left those readings out."
+        if shown and len(volts := volts[volts > 0]):
+            ends = " to ".join(dict.fromkeys(f"{own:.6g}" for own in np.round([volts.min(), volts.max()], 1)))
+            action += f" {'Zeros aside, they' if len(volts) < wrong[row].sum() else 'They'} read {ends} V."
+        log.note(row, kind, action, wrong[row])
+    log.voltage[wrong] = np.nan
 
 
 def partial_cuts(ratio: Floats, off: Bools, p_kw: Floats | None, *, across_gaps: bool = False) -> tuple[Bools, Bools]:
@@ -158,8 +248,7 @@ def _voltage_spikes(ratio: Floats) -> Bools:
 
 def _stand_out(series: Floats, rows: Ints, steps: Ints, least: Floats | float, usual_steps: float) -> Bools:
     """The test of ``spikes``, on the given readings only."""
-    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, series.shape[1] - 1)
-    jump = np.abs(series[rows, steps] - median(series[rows[:, None], around], 1))
+    jump = np.abs(jumps(series, rows, steps))
     busy, which = np.unique(rows, return_inverse=True)
     usual = np.nan_to_num(median(np.abs(np.diff(series[busy])), 1))
     return jump > np.maximum(least, usual_steps * usual[which])

@@ -90,8 +90,8 @@ def find_line_to_line(log: RepairLog, recorded: Texts) -> Bools:
     """Find the channels that read between two phases on a network where others read to neutral.
 
     Such a channel's level is √3 times that of the others. A single-phase meter that reads 400 V is taken to be wrongly
-    scaled, and is mended, unless its record names two phases. A few channels that read √3 too low are mended too. A
-    meter whose level fits no known supply is left out.
+    scaled, and is mended, unless its record names two phases. A few channels that read √3 too low are mended too,
+    unless they may be 120 V supplies. A meter whose level fits no known supply is left out.
 
     Args:
         log: The readings, which are changed in place, and the list of what was found.
@@ -102,7 +102,8 @@ def find_line_to_line(log: RepairLog, recorded: Texts) -> Bools:
     pairs, letters = (heard & np.isin(recorded, names) for names in (PAIRS, PHASES))
     star = pairs.sum() <= 0.1 * letters.sum()
     low = star & _within(level / median(level, 0) * 3**0.5, (0.92, 1.08)) & _within(level, TOO_LOW_V)
-    low &= low.sum() < 0.1 * heard.sum()
+    # Beside 120 V supplies, such a level is as likely one of them that is 15% too high.
+    low &= (low.sum() < 0.1 * heard.sum()) & ~_within(level, (LEG_V[0], TOO_LOW_V[0])).any()
     log.rescale(low, ROOT_3, 3**-0.5)
     level[low] *= 3**0.5
     line = _within(level / _level_below(level), LINE_RATIO)

@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from voltprint.model.notes import Note
-from voltprint.model.outcome import MOST_BYTES, STATUSES, count_statuses
+from voltprint.model.outcome import FAILING_NEUTRAL, MOST_BYTES, STATUSES, count_statuses, foremost, headlines
 from voltprint.model.supply import THREE_PHASE, UNNAMED_PHASE
 from voltprint.report.pages import by_column, render, title_of
 
 MOST_URGENT_FIRST = ("corrected", "uncertain", "filled", "unknown", "confirmed")
 NOTEBOOK_ROWS = 10
+MOST_ALARMS = 3
+"""Spelled out at the top. Every failing neutral is, however many there are."""
 MOST_ROWS = 60_000
 """In the page's table, the most urgent first."""
 MOST_TRANSFORMERS = 2000
@@ -47,6 +49,7 @@ def contents(view: IdentificationView) -> dict[str, Any]:
     units, found = view.tables["transformers"], set(assignments.phase) - {""}
     left_out = view.pictures.kind[view.pictures.drawing == ""]
     return {
+        **_alarms(view.tables["alarms"]),
         "counts": count_statuses(assignments),
         "meanings": STATUSES,
         "meters": assignments.meter.nunique(),
@@ -75,14 +78,26 @@ def contents(view: IdentificationView) -> dict[str, Any]:
     }
 
 
-def notebook_view(assignments: pd.DataFrame, notes: list[Note]) -> str:
-    """The counts, the notes and the rows that most need attention."""
+def notebook_view(assignments: pd.DataFrame, notes: list[Note], alarms: pd.DataFrame) -> str:
+    """The alarms, the counts, the notes and the rows that most need attention."""
     return render(
         "notebook.html",
+        **_alarms(alarms),
         counts=count_statuses(assignments),
         notes=notes,
         table=_by_urgency(assignments).head(NOTEBOOK_ROWS).to_html(index=False, na_rep="", border=0),
     )
+
+
+def _alarms(alarms: pd.DataFrame) -> dict[str, Any]:
+    """The foremost alarms, each with its headline; and a table of the others."""
+    first = foremost(alarms, MOST_ALARMS)
+    return {
+        "first_alarms": first.assign(headline=headlines(first), danger=first.alarm == FAILING_NEUTRAL).to_dict(
+            "records"
+        ),
+        "other_alarms": alarms[len(first) :].drop(columns=["evidence", "meters"]),
+    }
 
 
 def _by_urgency(assignments: pd.DataFrame) -> pd.DataFrame:

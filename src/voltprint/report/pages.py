@@ -21,7 +21,17 @@ def _column(column: pd.Series) -> list[Any] | dict[str, list[Any]]:
     return column.astype(object).where(column.notna(), None).tolist()
 
 
-UNITS = {"kwh": "kWh", "kw": "kW", "kva": "kVA", "kvar": "kvar", "a": "A", "ohm": "Ω", "siemens": "S", "percent": "%"}
+UNITS = {
+    "kwh": "kWh",
+    "kw": "kW",
+    "kva": "kVA",
+    "kvar": "kvar",
+    "a": "A",
+    "v": "V",
+    "ohm": "Ω",
+    "siemens": "S",
+    "percent": "%",
+}
 
 
 def title_of(column: str) -> str:

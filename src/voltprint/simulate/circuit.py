@@ -293,7 +293,7 @@ class Secondaries:
 
 
 def paths_up(grid: Grid, nodes: Ints) -> sparse.csr_array:
-    """Nodes by nodes: 1 where the column lies on the way from one of the LV `nodes` up to its terminals, both included."""
+    """Nodes by nodes: 1 where the column lies on the way from one of `nodes` to its LV terminals, ends included."""
     parent, inner = grid.nodes["parent"].to_numpy(), (grid.nodes["kind"] != "terminals").to_numpy()
     rows, columns = [nodes], [nodes]
     while (climbing := inner[columns[-1]]).any():
