@@ -70,6 +70,14 @@ def test_a_source_meter_is_not_needed(case, found):
     assert regimes_of(case, replace(measurements, voltage_v=voltage, power_va=power)).count == 2
 
 
+def test_rows_after_the_primaries_change_nothing(case, found):
+    regimes, measurements, _ = found
+    rows = np.r_[np.arange(len(measurements.meter)), 1]
+    more = replace(measurements, meter=measurements.meter[rows], power_va=measurements.power_va[:, rows])
+    more = replace(more, voltage_v=measurements.voltage_v[rows])
+    pd.testing.assert_frame_equal(regimes_of(case, more).describe(more, ()), regimes.describe(measurements, ()))
+
+
 def test_new_months_with_gaps_are_assigned(found):
     regimes, measurements, _ = found
     voltage, power = measurements.voltage_v.copy(), measurements.power_va.copy()

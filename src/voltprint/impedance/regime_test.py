@@ -15,7 +15,6 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from voltprint.impedance.mv_model import Conditions, Model, Taps
-from voltprint.impedance.node_equations import drop
 from voltprint.impedance.regimes import DAY_TYPE, Regimes, clusters, electrical, peak_hours, usual_power
 from voltprint.model.network import Feeder, Measurements
 from voltprint.numerics.arrays import Floats, Ints, mean_or_zero, median, spread
@@ -41,19 +40,23 @@ def find_regimes(feeder: Feeder, measurements: Measurements, holidays: Collectio
         holidays: The dates that are not workdays, besides weekends.
         taps: The taps, which must already be known.
     """
-    return _tested(find_clusters(measurements, holidays), feeder, measurements, holidays, taps)
+    found = find_clusters(measurements, holidays, feeder.primaries.stop)
+    return _tested(found, feeder, measurements, holidays, taps)
 
 
 def calendar_regimes(feeder: Feeder, measurements: Measurements, holidays: Collection[date], taps: Taps) -> Regimes:
     """A quick stand-in for ``find_regimes``, whose clusters are simply peak or trough on a workday or a holiday."""
-    scales, drawn = _features(measurements, holidays)
+    scales, drawn = _features(measurements, holidays, feeder.primaries.stop)
     label = np.unique(drawn[:, DAY_TYPE], axis=0, return_inverse=True)[1]
     return _tested(_with_clusters(scales, drawn, label), feeder, measurements, holidays, taps)
 
 
-def find_clusters(measurements: Measurements, holidays: Collection[date]) -> Regimes:
-    """The regimes before the test, with each cluster of OPTICS as a set."""
-    scales, drawn = _features(measurements, holidays)
+def find_clusters(measurements: Measurements, holidays: Collection[date], rows: int | None = None) -> Regimes:
+    """The regimes before the test, with each cluster of OPTICS as a set.
+
+    `rows` is the number of rows for the source, heads and primaries, if the measurements have others after them.
+    """
+    scales, drawn = _features(measurements, holidays, rows)
     label = clusters(drawn) if len(drawn) >= 20 else np.zeros(len(drawn), int)
     axes = principal_components(drawn, 2)[1]
     return replace(_with_clusters(scales, drawn, label), axes=np.pad(axes, ((0, 2 - len(axes)), (0, 0))))
@@ -94,11 +97,12 @@ def daily_equations(feeder: Feeder, measurements: Measurements, taps: Taps, clus
     Returns:
         An array of shape (days, 2 * count, 2 * count + 1), whose last column is the right-hand side.
     """
-    residual, drops = _residual_and_drops(feeder, measurements, taps)
+    residual, drops, zones = _residual_and_drops(feeder, measurements, taps)
     starts = np.flatnonzero(np.diff(_days(measurements), prepend=-1))
-    shared = drops.sum(axis=0).mean(axis=1) if len(residual) else 0
+    in_common = {zone: drops[:, :, zones == zone].sum(axis=0).mean(axis=1) for zone in np.unique(zones)}
     equations = np.zeros((len(starts), 2 * count, 2 * count + 1))
-    for error, own in zip(residual, np.moveaxis(drops, 2, 0), strict=True):
+    for error, own, zone in zip(residual, np.moveaxis(drops, 2, 0), zones, strict=True):
+        shared = in_common[zone]
         nuisance = np.vstack([np.ones_like(error), *own, shared]).T
         factors = np.eye(count)[cluster][:, :, None] * (own.sum(axis=0) - shared).T[:, None]
         columns = np.column_stack([factors.reshape(len(error), -1), np.nan_to_num(error)])
@@ -112,20 +116,35 @@ def daily_equations(feeder: Feeder, measurements: Measurements, taps: Taps, clus
     return equations
 
 
-def _residual_and_drops(feeder: Feeder, measurements: Measurements, taps: Taps) -> tuple[Floats, Floats]:
-    """The books' voltage errors less what all meters share, and the drops: (lines or own, R or X, meters, times)."""
-    level = np.full(len(measurements.times), feeder.nominal_v)
-    source_v = np.where(np.isnan(measurements.voltage_v[0]), level, measurements.voltage_v[0])
-    reading = Conditions(feeder, measurements).read(Model.booked(feeder), taps, source_v)
-    rows = np.sum(~np.isnan(measurements.voltage_v), axis=1) >= FEWEST_READINGS
-    residual = np.log(measurements.voltage_v[rows] / reading.voltage_v[rows])
+def read_under(given: Conditions, model: Model, taps: Taps) -> tuple[Floats, Floats]:
+    """Compare the readings with one power flow, whose source has its measured voltage, or else the nominal one.
+
+    Returns:
+        Each meter's voltage over the model's, (meters, times); and the watts and vars that leave each transformer,
+        with no gaps, (2, transformers, times).
+    """
+    voltage = given.measurements.voltage_v[: given.feeder.primaries.stop]
+    reading = given.read(model, taps, np.where(np.isnan(voltage[0]), given.feeder.nominal_v, voltage[0]))
+    return voltage / reading.voltage_v[: len(voltage)], reading.power_va[:, given.feeder.heads]
+
+
+def _residual_and_drops(feeder: Feeder, measurements: Measurements, taps: Taps) -> tuple[Floats, Floats, Ints]:
+    """For the meters with a voltage: the books' errors less what their zone shares, their drops, and their zones.
+
+    A drop is PR / U² or QX / U², with the loads that the branch feeds and no losses. The drops are of shape (lines or
+    own, R or X, meters, times).
+    """
+    ratio, load = read_under(Conditions(feeder, measurements), Model.booked(feeder), taps)
+    rows = np.flatnonzero(np.sum(~np.isnan(ratio), axis=1) >= FEWEST_READINGS)
+    residual = np.log(ratio[rows])
     residual -= median(residual, 1)[:, None]
     residual[np.abs(residual) > 8 * spread(residual).max(initial=1e-6)] = np.nan
-    residual -= mean_or_zero(residual, 0)
-    (p, q), u, (r, x) = reading.flow.power, reading.flow.voltage, feeder.booked[:2, :, None]
-    each = np.stack([drop(p, q, u, r, 0 * x)[0], drop(p, q, u, 0 * r, x)[0]]) / u
-    path, line = feeder.meter_path[rows], np.arange(len(feeder.name)) < feeder.lines
-    return residual, np.stack([(path * line) @ each, (path * ~line) @ each])
+    zones = feeder.meter_zone[rows]
+    for zone in np.unique(zones):
+        residual[zones == zone] -= mean_or_zero(residual[zones == zone], 0)
+    each = feeder.booked[:2, :, None] * (feeder.path[feeder.lines :].T @ load) / feeder.nominal_v**2
+    path, lines = feeder.meter_path[rows], feeder.lines
+    return residual, np.stack([path[:, :lines] @ each[:, :lines], path[:, lines:] @ each[:, lines:]]), zones
 
 
 def _chances(equations: Floats, days: Floats, set_of: Ints) -> dict[tuple[int, int], float]:
@@ -148,9 +167,9 @@ def _chances(equations: Floats, days: Floats, set_of: Ints) -> dict[tuple[int, i
     return chances
 
 
-def _features(measurements: Measurements, holidays: Collection[date]) -> tuple[Regimes, Floats]:
+def _features(measurements: Measurements, holidays: Collection[date], rows: int | None) -> tuple[Regimes, Floats]:
     """Regimes that can give features, but have no clusters yet; and the features of a seeded sample of the times."""
-    usual_va = usual_power(measurements)
+    usual_va = usual_power(measurements)[:rows]
     values = electrical(measurements, usual_va)
     low, high = pd.DataFrame(values).quantile([0.005, 0.995]).to_numpy()
     half_range = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, np.inf)

@@ -32,7 +32,7 @@ class Regimes:
     """All that is needed to put any time, old or new, into its set."""
 
     usual_va: Floats
-    """From ``usual_power``."""
+    """From ``usual_power``, for the source, the heads and the primaries. Any rows after those are not used."""
     peaks: Floats
     """From ``peak_hours``."""
     middle: Floats
@@ -138,7 +138,7 @@ def electrical(measurements: Measurements, usual_va: Floats) -> Floats:
     The load is read from whichever transformers report, and from the source when none does, so that it means the same
     with gaps and when predicting.
     """
-    power = measurements.power_va
+    power = measurements.power_va[:, : len(usual_va)]
     reports = ~np.isnan(power) & (usual_va > 0)[:, None]
     reports[:, 0] &= ~reports[:, 1:].any(axis=1)
     usual = usual_va @ reports

@@ -1,159 +1,192 @@
-"""What all three solvers maximise: the posterior of the unknowns under the node equations.
+"""What the solvers minimise: the mean squared error of one node equation, over the few unknowns that it holds.
 
-    log p(z) = -|A e(z)|² / 2 - Σ (v + 1) / 2 · ln(1 + zₖ² / v) + constant.
+    F(θ) = mean over t of (f(θ, t) - c m(t))²
 
-Here e holds the errors of the modelled voltages and powers, and A whitens them. Each zₖ is an unknown's distance from
-its usual value, in tolerances, and has a Student's t prior with v = ``FREEDOM``.
+Here f is the error of equation 1, 2 or 9, and θ holds factors on the booked values. The paper's meters are perfect.
+Real ones differ in gain, which adds a multiple of the reading m to f, so c is the multiple that makes F least.
+
+An equation's inputs may rest on elements that were solved before. They come in *variants*, along a first axis: the
+first is the estimate, and the others are moved by its errors, so that ``uncertainty`` can carry those errors on.
 """
 
-from copy import copy
-from dataclasses import dataclass, fields
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from voltprint.impedance.loads import Loads
-from voltprint.impedance.mv_fit import (
-    POWER_FLOOR,
-    VOLTAGE_FLOOR,
-    Fit,
-    power_scale,
-)
-from voltprint.impedance.mv_model import Reading
-from voltprint.impedance.mv_prior import CENTRE, TOLERANCE
-from voltprint.impedance.node_equations import Flow
-from voltprint.numerics.arrays import Floats, Ints, median, spread
-from voltprint.numerics.gauss_newton import OUTLIER, Likelihood, whitening_matrix
+from voltprint.numerics.arrays import TINY, Floats, Ints, unit
+from voltprint.papers.parameters.equations import mismatch, sending_power, sending_voltage
 
-FEWEST = 5
-"""A meter with fewer readings is left out."""
-FREEDOM = 4
-"""The degrees of freedom of the Student's t prior, whose tails let a booked value be grossly wrong."""
-NUDGE = 0.1
-"""The step of the finite differences, in tolerances."""
-DRAWS = 2000
+LOWEST, HIGHEST = 0.1, 10.0
+"""The bounds of every factor. They are all that the books tell a solver, beside where to start."""
+
+
+class Objective(ABC):
+    """One equation at some times. Factors are of shape (candidates, unknowns)."""
+
+    @property
+    @abstractmethod
+    def unknowns(self) -> int:
+        """The number of factors."""
+
+    @property
+    @abstractmethod
+    def reading(self) -> Floats:
+        """The series m, at each time."""
+
+    @abstractmethod
+    def equation(self, factors: Floats) -> Floats:
+        """The error f, as (candidates or variants, times). It is NaN where a reading is missing."""
+
+    @abstractmethod
+    def at(self, times: Ints | slice, variants: slice = slice(None)) -> Self:
+        """The same for some of the times and variants."""
+
+    @abstractmethod
+    def warmed(self, warmth: Floats) -> Self:
+        """The same with each R times its `warmth`, which is of shape (branches, times)."""
+
+    def errors(self, factors: Floats) -> Floats:
+        """f - c m, for an objective with no gaps."""
+        errors = self.equation(factors)
+        return errors - (errors @ self._direction)[:, None] * self._direction
+
+    def __call__(self, factors: Floats) -> Floats:
+        """F for each candidate, in V², W² or var²."""
+        errors = self.errors(factors)
+        return np.einsum("ct,ct->c", errors, errors) / errors.shape[1] + TINY
+
+    @cached_property
+    def _direction(self) -> Floats:
+        return unit(self.reading)
 
 
 @dataclass(frozen=True)
-class Solution:
-    """What a solver found for one set of times."""
+class Route:
+    """The way from a known voltage up to a bus, through branches that are yet to be solved.
 
-    values: Floats
-    draws: Floats
-    """From the posterior, or its normal approximation: (draws, unknowns)."""
-    likelihood: Likelihood
-    diagnostics: dict[str, float]
-
-
-class Misfit:
-    """The errors in every voltage, and in the power at the source and the primaries, for any values of the unknowns.
-
-    A pilot fit settles what the solvers take as given: the taps, the faulty readings, and the weights.
+    The equations show only the sum of these branches' drops, so a route has one factor for R and one for X.
     """
 
-    def __init__(self, pilot: Fit) -> None:
-        self.given, self.unknowns, self.taps, self.pilot = pilot.given, pilot.unknowns, pilot.taps, pilot.values
-        self._like, voltage = pilot.errors()
-        feeder, measured = self.given.feeder, self.given.measurements
-        self._size = power_scale(self._like.power_va)
-        # A power is only checked where the loads below it are measured.
-        loads, checked = self.given.loads.measured.all(axis=0), np.zeros(voltage.shape, bool)
-        checked[0], checked[feeder.primaries] = loads.all(axis=0), loads
-        power = np.where(checked, (measured.power_va - self._like.power_va) / self._size, np.nan).reshape(
-            -1, len(measured.times)
-        )
-        odd = np.abs(power - median(power, 1)[:, None]) > OUTLIER * np.maximum(spread(power), POWER_FLOOR)[:, None]
-        wrong_load = (np.isnan(voltage) & ~np.isnan(measured.voltage_v)).any(axis=0)
-        wrong_load &= pilot.power_spikes
-        kept = np.vstack([~np.isnan(voltage), ~np.isnan(power) & ~odd]) & ~wrong_load
-        self._rows = np.flatnonzero(kept.sum(axis=1) >= FEWEST)
-        self._kept, self._voltages = kept[self._rows], int(np.sum(self._rows < len(voltage)))
-        floor = np.where(self._rows < len(voltage), VOLTAGE_FLOOR, POWER_FLOOR)
-        self._weights = whitening_matrix(self._errors(self._like), self._kept, floor)
+    voltage: Floats
+    """At the far end, in volts seen from HV: (variants, times)."""
+    branches: tuple[int, ...] = ()
+    """From the far end up."""
+    power: tuple[Floats, ...] = ()
+    """For each branch, the watts and vars that leave it: (2, times)."""
+    ohms: tuple[Floats, ...] = ()
+    """For each branch, its booked R and X at the tap of each time: (2, times)."""
 
-    def __call__(self, values: Floats) -> Floats:
-        """Solve the feeder, and give errors that are independent and of unit variance if `values` are right."""
-        if not self.samples:
-            return np.zeros(0)
-        source_v = self._like.flow.sent_voltage[0]
-        reading = self.given.read(self.unknowns.model(values), self.taps, source_v, self._like)
-        return (self._weights @ self._errors(reading)).ravel()
+    def through(self, branch: int, power: Floats, ohms: Floats) -> "Route":
+        """The route with one more branch at its near end."""
+        return Route(self.voltage, (*self.branches, branch), (*self.power, power), (*self.ohms, ohms))
+
+    def at(self, times: Ints | slice, variants: slice) -> "Route":
+        """The same for some of the times and variants."""
+        power, ohms = (tuple(np.ascontiguousarray(one[:, times]) for one in own) for own in (self.power, self.ohms))
+        return Route(self.voltage[variants, times], self.branches, power, ohms)
+
+    def warmed(self, warmth: Floats) -> "Route":
+        """The same with each R times its `warmth`."""
+        warm = (np.stack([r * warmth[branch], x]) for branch, (r, x) in zip(self.branches, self.ohms, strict=True))
+        return replace(self, ohms=tuple(warm))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each branch's part s of the route's booked drop, for R and for X: (branches, 2)."""
+        drops = np.array([np.mean(z * np.hypot(*s), axis=1) for s, z in zip(self.power, self.ohms, strict=True)])
+        return drops / (drops.sum(axis=0) + TINY)
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """How far each branch's factor moves with the route's, s / Σ s². That changes the books least."""
+        return self.shares / (np.sum(self.shares**2, axis=0) + TINY)
+
+    def each(self, factors: Floats) -> Floats:
+        """Each branch's own factors, (branches, candidates, 2), for the route's, (candidates, 2)."""
+        return 1 + self.leverage[:, None] * (factors - 1)
+
+    def last_branch(self, factors: Floats) -> tuple[Floats, ...]:
+        """(p, q, u, r, x) of the branch that ends at the bus, by equations 3 and 6 for those before it."""
+        none = np.zeros(1)
+        branch: tuple[Floats, ...] = none, none, self.voltage, none, none
+        for number, ((p, q), (r, x)) in enumerate(zip(self.power, self.ohms, strict=True)):
+            own, u = self.each(factors)[number], sending_voltage(*branch) if number else self.voltage
+            branch = p, q, u, r * own[:, :1], x * own[:, 1:]
+        return branch
+
+
+@dataclass(frozen=True)
+class BusVoltage(Objective):
+    """Equation 9: a bus has one voltage, along whichever of two routes it is worked out.
+
+    Where one route is a transformer and the other is its primary meter, this is equation 3.
+    """
+
+    routes: tuple[Route, Route]
 
     @property
-    def samples(self) -> int:
-        """The number of times."""
-        return self._kept.shape[1]
+    def unknowns(self) -> int:
+        return 2 * sum(bool(route.branches) for route in self.routes)
 
-    def at(self, times: Ints) -> "Misfit":
-        """The same over some of the times."""
-        part, like = copy(self), self._like
-        part.given = given = copy(self.given)
-        given.measurements = given.measurements.at(times)
-        given.loads = Loads(*_columns(given.loads, times))
-        given.loading, given.waves = given.loading[..., times], given.waves[..., times]
-        part._like = Reading(like.voltage_v[:, times], like.power_va[..., times], Flow(*_columns(like.flow, times)))
-        part._size, part._kept = self._size[..., times], self._kept[:, times]
-        return part
+    @property
+    def reading(self) -> Floats:
+        return self.routes[0].voltage[0]
 
-    def _errors(self, reading: Reading) -> Floats:
-        measured = self.given.measurements
-        power = (measured.power_va - reading.power_va) / self._size
-        errors = np.vstack([np.log(measured.voltage_v / reading.voltage_v), *power])[self._rows]
-        errors[~self._kept] = 0
-        # Only differences between meters count, as in equation 9: what they share is the source's true voltage.
-        voltage, kept = errors[: self._voltages], self._kept[: self._voltages]
-        voltage -= kept * voltage.sum(axis=0) / np.maximum(kept.sum(axis=0), 1)
-        return errors
+    def split(self, factors: Floats) -> tuple[Floats, Floats]:
+        """Each route's columns. Those given to a route with no branches are not used."""
+        return factors[..., :2], factors[..., -2:]
+
+    def equation(self, factors: Floats) -> Floats:
+        return mismatch(*map(Route.last_branch, self.routes, self.split(factors)))
+
+    def at(self, times: Ints | slice, variants: slice = slice(None)) -> Self:
+        return replace(self, routes=(self.routes[0].at(times, variants), self.routes[1].at(times, variants)))
+
+    def warmed(self, warmth: Floats) -> Self:
+        return replace(self, routes=(self.routes[0].warmed(warmth), self.routes[1].warmed(warmth)))
 
 
-class Problem:
-    """The likelihood of one set of times. A point holds each unknown's distance from its usual value, in tolerances."""
+@dataclass(frozen=True)
+class PowerBalance(Objective):
+    """Equation 1 for a transformer's G, or equation 2 for its B, once its R and X are known."""
 
-    def __init__(self, misfit: Misfit, earlier: Likelihood | None) -> None:
-        self._misfit, kind, start = misfit, misfit.unknowns.kind, misfit.unknowns.start
-        self.tolerance, self.usual = np.append(TOLERANCE, 1)[kind], start * np.exp(np.append(CENTRE, 0)[kind])
-        self.books = (start - self.usual) / self.tolerance
-        self.pilot = (misfit.pilot - self.usual) / self.tolerance
-        self.earlier = earlier or Likelihood(np.zeros((len(kind), len(kind))), np.zeros(len(kind)))
-        errors = self.errors(self.pilot)
-        self._slopes = np.empty((len(kind), len(errors)))
-        for row, nudge in zip(self._slopes, NUDGE * np.eye(len(kind)), strict=True):
-            row[:] = (errors - self.errors(self.pilot + nudge)) / NUDGE
-        self.information = self._slopes @ self._slopes.T + self.earlier.information
-        """The information matrix at the pilot's values. The equations are nearly linear, so it serves throughout."""
+    branch: int
+    kind: int
+    """0 for watts and G, and 1 for vars and B."""
+    primary: Floats
+    """What the primary meter reads of that kind, at each time."""
+    load: Floats
+    """The watts and vars at the LV terminals: (2, times)."""
+    voltage: Floats
+    """The voltage there, seen from HV at the neutral tap."""
+    impedance: Floats
+    """R and X as solved, and G and B as booked, at the neutral tap: (variants, 4)."""
+    warmth: Floats | float = 1.0
 
-    def values(self, point: Floats) -> Floats:
-        """The values of ``Unknowns`` at a point."""
-        return self.usual + self.tolerance * point
+    @property
+    def unknowns(self) -> int:
+        return 1
 
-    def errors(self, point: Floats) -> Floats:
-        """The whitened errors at a point, from one power flow."""
-        return self._misfit(self.values(point))
+    @property
+    def reading(self) -> Floats:
+        return self.primary
 
-    def log_likelihood(self, point: Floats) -> float:
-        """Of these readings and any earlier ones, apart from a constant."""
-        errors = self.errors(point)
-        return self.earlier.log(point) - float(errors @ errors) / 2
+    def equation(self, factors: Floats) -> Floats:
+        (p, q), (r, x, g, b) = self.load, self.impedance.T[..., None]
+        sent = sending_power(p, q, self.voltage, self._sent_v, (r * self.warmth, x, g * factors, b * factors))
+        return self.primary - sent[self.kind]
 
-    def gradient(self, point: Floats) -> Floats:
-        """Of the log likelihood."""
-        return self._slopes @ self.errors(point) + self.earlier.gradient(point)
+    def at(self, times: Ints | slice, variants: slice = slice(None)) -> Self:
+        primary, load, voltage = self.primary[times], np.ascontiguousarray(self.load[:, times]), self.voltage[times]
+        return replace(self, primary=primary, load=load, voltage=voltage, impedance=self.impedance[variants])
 
-    def likelihood(self, point: Floats) -> Likelihood:
-        """The normal approximation about a point."""
-        return Likelihood.about(point, self.information, self.gradient(point))
+    def warmed(self, warmth: Floats) -> Self:
+        return replace(self, warmth=warmth[self.branch])
 
-    def normal_solution(self, point: Floats, seed: int, diagnostics: dict[str, float]) -> Solution:
-        """An optimiser's result, with Laplace's approximation for its uncertainty."""
-        factor = np.linalg.cholesky(self.information + np.diag(np.minimum(prior_precision(point), 1)))
-        noise = np.random.default_rng(seed).standard_normal((len(point), DRAWS))
-        draws = point + np.linalg.solve(factor.T, noise).T
-        return Solution(self.values(point), self.values(draws), self.likelihood(point), diagnostics)
-
-
-def prior_precision(point: Floats) -> Floats:
-    """The precision (v + 1) / (v + z²) of the normal priors that have the Student's t priors' gradient at a point."""
-    return (FREEDOM + 1) / (FREEDOM + point**2)
-
-
-def _columns(arrays: Loads | Flow, times: Ints) -> list[np.ndarray]:
-    return [np.take(getattr(arrays, field.name), times, axis=-1) for field in fields(arrays)]
+    @cached_property
+    def _sent_v(self) -> Floats:
+        (p, q), (r, x) = self.load, self.impedance.T[:2, :, None]
+        return sending_voltage(p, q, self.voltage, r, x)

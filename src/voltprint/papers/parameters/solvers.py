@@ -1,98 +1,167 @@
-"""The paper's three solvers: least squares, MCMC and SMBO."""
+"""The paper's three solvers: least squares, MCMC and SMBO. Each minimises one ``Objective``, knowing nothing else.
+
+The paper names them in sections 1 and 2.5, and gives no settings.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy import optimize
 
-from voltprint.numerics.arrays import Floats, Ints
-from voltprint.numerics.gauss_newton import Likelihood
-from voltprint.papers.parameters.objective import FREEDOM, Problem, Solution, prior_precision
+from voltprint.numerics.arrays import Floats
+from voltprint.papers.parameters.objective import HIGHEST, LOWEST, Objective
 
-STEPS = 60
-LS_CLOSE = 0.01
-"""The search ends with a step of under this many standard deviations."""
 CHAINS = 4
-WARM_UP = 80
-DRAWS = 500
-ACCEPTED = 0.5
+WARM_UP_ROUNDS, WARM_UP_STEPS = 6, 30
+RUNS = (150, 300, 600, 1200, 2400)
+"""The draws of each chain in each run. The first run that meets ``AGREED`` and ``ENOUGH`` is kept, or else the last."""
+AGREED = 1.03
+"""The bound on R-hat."""
+ENOUGH = 100
+"""The bound on the effective sample size."""
+ACCEPTED = 0.3
 """The share of moves that the warm-up tunes their size for."""
-ROUNDS = 14
-TRIALS = 8
-RANDOM_TRIALS = 4
-WIDTH = 4.0
-"""How far the first round looks either way, in tolerances."""
-SMBO_CLOSE = 0.1
-"""A direction rests while it is within this many standard deviations of its best."""
+FREEDOM = 5
+"""The degrees of freedom of the Student's t distribution from which moves are drawn after the warm-up."""
+TRIALS = 60
+"""SMBO's trials for each unknown."""
 
 
-def least_squares(problem: Problem, seed: int) -> Solution:
-    """Maximise the posterior by Gauss-Newton steps from the books.
+@dataclass(frozen=True)
+class Solution:
+    """What a solver found."""
 
-    At each step the Student's t priors are replaced by normal ones with the same gradient, which is iteratively
-    reweighted least squares. The intervals come from Laplace's approximation.
-
-    Args:
-        problem: The likelihood of one set of times.
-        seed: For the random draws.
-    """
-    point, steps, length = problem.books, 0, np.inf
-    while steps < STEPS and length > LS_CLOSE:
-        posterior = problem.likelihood(point).with_prior(prior_precision(point))
-        step = posterior.maximum()[0] - point
-        point, steps, length = point + step, steps + 1, np.sqrt(abs(step @ posterior.gradient(point)))
-    return problem.normal_solution(point, seed, {"steps": steps})
+    factors: Floats
+    diagnostics: dict[str, float]
+    deviation: Floats | float = 0.0
+    """Each factor's standard deviation, from a solver that gives one."""
 
 
-def mcmc(problem: Problem, seed: int) -> Solution:
-    """Sample the posterior by Markov chain Monte Carlo.
+Search: TypeAlias = Callable[[Objective, np.random.Generator], Solution]
 
-    A random walk would not cross a hundred tightly coupled unknowns. So each move is drawn from the linearised problem,
-    as z' = m + √(1 - s²) (z - m) + s w, where m is its mean and w a draw of its noise. Metropolis's rule then accepts
-    or rejects the move by the full equations. This is the preconditioned Crank-Nicolson method (Cotter, Roberts, Stuart
-    and White, Statistical Science, 2013). The Student's t prior is a normal one whose precisions are drawn by Gibbs's
-    rule.
+
+def least_squares(objective: Objective, random: np.random.Generator) -> Solution:
+    """Minimise the squared errors from the books, by SciPy's trust-region method within the bounds.
 
     Args:
-        problem: The likelihood of one set of times.
-        seed: For the random draws.
+        objective: One equation, with no gaps.
+        random: Not used.
     """
-    linear = problem.likelihood(problem.pilot)
-    runs = [_chain(problem, linear, random) for random in np.random.default_rng(seed).spawn(CHAINS)]
-    chains = np.array([draws for draws, _ in runs])
-    draws = np.concatenate(chains)
-    diagnostics = {
-        "r_hat": float(r_hat(chains).max()),
-        "ess": float(effective_size(chains).min()),
-        "accepted": float(np.mean([accepted for _, accepted in runs])),
-    }
-    mean = draws.mean(axis=0)
-    return Solution(problem.values(mean), problem.values(draws), problem.likelihood(mean), diagnostics)
+    books = np.ones(objective.unknowns)
+    found = optimize.least_squares(lambda factors: objective.errors(factors[None])[0], books, bounds=(LOWEST, HIGHEST))
+    return Solution(found.x, {"steps": found.njev})
 
 
-def _chain(problem: Problem, linear: Likelihood, random: np.random.Generator) -> tuple[Floats, float]:
-    """One chain's draws, and the share of its moves that were accepted."""
+def smbo(objective: Objective, random: np.random.Generator) -> Solution:
+    """Minimise the objective by sequential model-based optimisation, from its values alone.
 
-    def beyond_linear(point: Floats) -> float:
-        return problem.log_likelihood(point) - linear.log(point)
+    The model is Optuna's tree-structured Parzen estimator (Bergstra, Bardenet, Bengio and Kégl, NIPS, 2011), over the
+    logarithms of the factors. The first trial is the books, and the answer is the best trial.
 
-    # Each chain starts from its own draw from the prior, and always takes its first move.
-    point, excess = random.standard_t(FREEDOM, len(problem.books)), -np.inf
-    size, accepted, draws = 1.0, 0, []
-    for step in range(WARM_UP + DRAWS):
-        precision = random.gamma((FREEDOM + 1) / 2, 2 / (FREEDOM + point**2))
-        factor = np.linalg.cholesky(linear.information + np.diag(precision))
-        mean = cho_solve((factor, True), linear.vector)
-        noise = solve_triangular(factor.T, random.standard_normal(len(point)))
-        moved = mean + np.sqrt(1 - size**2) * (point - mean) + size * noise  # Crank-Nicolson: keeps the linear fit.
-        moved_excess = beyond_linear(moved)
-        taken = -random.exponential() < moved_excess - excess
-        if taken:
-            point, excess = moved, moved_excess
-        if step < WARM_UP:
-            size = min(size * np.exp(0.2 * (taken - ACCEPTED)), 1)
-        else:
-            accepted += taken
-            draws.append(point)
-    return np.array(draws), accepted / DRAWS
+    Args:
+        objective: One equation, with no gaps.
+        random: Seeds the sampler.
+    """
+    import optuna  # It is slow to import, and the other solvers do without it.
+
+    names = [f"factor {number}" for number in range(objective.unknowns)]
+
+    def value(trial: optuna.Trial) -> float:
+        return float(objective(np.array([[trial.suggest_float(name, LOWEST, HIGHEST, log=True) for name in names]]))[0])
+
+    verbosity, trials = optuna.logging.get_verbosity(), TRIALS * len(names)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=int(random.integers(2**32))))
+        study.enqueue_trial(dict.fromkeys(names, 1.0))
+        study.optimize(value, trials)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    return Solution(np.array([study.best_params[name] for name in names]), {"trials": trials})
+
+
+def mcmc(objective: Objective, random: np.random.Generator) -> Solution:
+    """Sample the posterior by the Metropolis-Hastings algorithm, and give its mean.
+
+    The errors at the n times are taken as normal with an unknown variance, and each factor as uniform within the
+    bounds. With the variance integrated out, ln p(θ) = -(n / 2) ln F(θ) + constant.
+
+    The chains start apart, and warm up by a random walk whose moves follow the covariance of their draws (Haario,
+    Saksman and Tamminen, Bernoulli, 2001). Then most moves are fresh draws from a Student's t distribution with that
+    mean and covariance, which cross the posterior in one step. A run whose chains disagree becomes more warm-up.
+
+    Args:
+        objective: One equation, with no gaps.
+        random: For the draws.
+    """
+    chains = _Chains(objective, random)
+    for _ in range(WARM_UP_ROUNDS):
+        chains.warm_up(WARM_UP_STEPS)
+    for length in RUNS:
+        draws, accepted = chains.run(length)
+        diagnostics = {"r_hat": float(r_hat(draws).max()), "ess": float(effective_size(draws).min())}
+        if diagnostics["r_hat"] < AGREED and diagnostics["ess"] > ENOUGH:
+            break
+    return Solution(draws.mean(axis=(0, 1)), {**diagnostics, "accepted": accepted}, draws.std(axis=(0, 1)))
+
+
+class _Chains:
+    """Where each chain stands, and the mean and the covariance that its moves follow."""
+
+    def __init__(self, objective: Objective, random: np.random.Generator) -> None:
+        self._objective, self._random, count = objective, random, objective.unknowns
+        self._point: Floats = 2 ** random.uniform(-1, 1, (CHAINS, count))
+        self._density = self._log_posterior(self._point)
+        self._mean: Floats = np.ones(count)
+        self._root: Floats = 0.1 * np.eye(count)
+        self._size = 2 / count**0.5
+
+    def warm_up(self, steps: int) -> None:
+        """Walk with steps whose size is tuned on the way, and adapt to the later draws."""
+        size, draws = self._size, []
+        for _ in range(steps):
+            size *= np.exp(self._walk(size) - ACCEPTED)
+            draws.append(self._point)
+        self._adapt(np.concatenate(draws[steps // 3 :]), size)
+
+    def run(self, steps: int) -> tuple[Floats, float]:
+        """The draws, (chains, steps, unknowns), and the share of moves taken. The moves are adapted only afterwards."""
+        draws, accepted = [], 0.0
+        for step in range(steps):
+            accepted += self._walk(self._size) if step % 4 == 3 else self._jump()
+            draws.append(self._point)
+        self._adapt(np.concatenate(draws), 1)
+        return np.stack(draws, axis=1), accepted / steps
+
+    def _adapt(self, draws: Floats, size: float) -> None:
+        """A little of the last moves' covariance is kept, in case the chains hardly moved."""
+        covariance = np.cov(draws.T) + 0.05 * size**2 * self._root @ self._root.T + 1e-14 * np.eye(draws.shape[1])
+        self._mean, self._root = draws.mean(axis=0), np.linalg.cholesky(covariance)
+
+    def _walk(self, size: float) -> float:
+        return self._offer(self._point + size * self._random.standard_normal(self._point.shape) @ self._root.T, 0.0)
+
+    def _jump(self) -> float:
+        scale = np.sqrt(self._random.chisquare(FREEDOM, (CHAINS, 1)) / FREEDOM)
+        drawn = self._random.standard_normal(self._point.shape) / scale
+        here = np.linalg.solve(self._root, (self._point - self._mean).T).T
+        there, back = (np.log1p(np.sum(own**2, axis=1) / FREEDOM) for own in (drawn, here))
+        return self._offer(self._mean + drawn @ self._root.T, (FREEDOM + len(self._mean)) / 2 * (there - back))
+
+    def _offer(self, moved: Floats, hastings: Floats | float) -> float:
+        """Accept or reject each chain's move, and give the share that was accepted."""
+        density = self._log_posterior(moved)
+        taken = -self._random.exponential(size=CHAINS) < density - self._density + hastings
+        self._point = np.where(taken[:, None], moved, self._point)
+        self._density = np.where(taken, density, self._density)
+        return float(np.count_nonzero(taken) / CHAINS)
+
+    def _log_posterior(self, points: Floats) -> Floats:
+        inside, density = ((points >= LOWEST) & (points <= HIGHEST)).all(axis=1), np.full(CHAINS, -np.inf)
+        density[inside] = -len(self._objective.reading) / 2 * np.log(self._objective(points[inside]))
+        return density
 
 
 def r_hat(chains: Floats) -> Floats:
@@ -130,77 +199,3 @@ def _split(chains: Floats) -> tuple[Floats, Floats, Floats]:
     halves = np.concatenate([chains[:, :length], chains[:, -length:]])
     within = halves.var(axis=1, ddof=1).mean(axis=0) + 1e-300
     return halves, within, within * (length - 1) / length + halves.mean(axis=1).var(axis=0, ddof=1)
-
-
-def smbo(problem: Problem, seed: int) -> Solution:
-    """Maximise the posterior by sequential model-based optimisation, with Optuna's tree-structured Parzen estimator.
-
-    No surrogate model finds a narrow valley in a hundred dimensions. But along the eigenvectors of the information
-    matrix the misfit is a sum of nearly separate parts. So each direction gets a study of its own, and one power flow
-    scores a trial of every study at once. The search starts at the books, and each round narrows it about the best
-    trial.
-
-    Args:
-        problem: The likelihood of one set of times.
-        seed: For the random draws.
-    """
-    import optuna  # It is slow to import, and the other solvers do without it.
-
-    directions, random = _Directions(problem), np.random.default_rng(seed)
-    position, width, trials = np.zeros(len(problem.books)), np.full(len(problem.books), WIDTH), 0
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        for _ in range(ROUNDS):
-            losses = directions.losses(position)
-            active = np.flatnonzero(losses > SMBO_CLOSE**2)
-            if not len(active):
-                break
-            move, left = _round(directions, position, width, active, losses[active], random)
-            position[active] += move * width[active]
-            # A search that gained little although it moved far was too narrow.
-            width[active] *= np.where((np.abs(move) > 0.5) & (left > 0.25 * losses[active]), 2.5, 0.3)
-            trials += TRIALS
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    diagnostics = {"trials": trials, "misfit_left": float(directions.losses(position).mean())}
-    return problem.normal_solution(directions.point(position), seed, diagnostics)
-
-
-class _Directions:
-    """The problem in the principal directions of its information matrix."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._precision = problem, prior_precision(problem.pilot)
-        root = np.sqrt(self._precision)
-        stiffness, axes = np.linalg.eigh(problem.information / np.outer(root, root))
-        self._stiffness, self.axes = 1 + np.maximum(stiffness, 0), axes / root[:, None]
-
-    def point(self, position: Floats) -> Floats:
-        return self._problem.books + self.axes @ position
-
-    def losses(self, position: Floats) -> Floats:
-        """Each direction's part of the squared errors, the prior's included."""
-        point = self.point(position)
-        return (self.axes.T @ (self._problem.gradient(point) - self._precision * point)) ** 2 / self._stiffness
-
-
-def _round(
-    directions: _Directions, position: Floats, width: Floats, active: Ints, losses: Floats, random: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The best move of each active direction, as a share of its width, and its loss there."""
-    import optuna
-
-    space: dict[str, optuna.distributions.BaseDistribution] = {"move": optuna.distributions.FloatDistribution(-1, 1)}
-    studies = []
-    for loss in losses:
-        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS + 1, seed=int(random.integers(2**32)))
-        studies.append(optuna.create_study(sampler=sampler))
-        studies[-1].add_trial(optuna.trial.create_trial(params={"move": 0.0}, distributions=space, value=loss))
-    for _ in range(TRIALS):
-        trials, tried = [study.ask(space) for study in studies], position.copy()
-        tried[active] += width[active] * [trial.params["move"] for trial in trials]
-        for study, trial, loss in zip(studies, trials, directions.losses(tried)[active], strict=True):
-            study.tell(trial, loss)
-    best = [study.best_trial for study in studies]
-    return np.array([trial.params["move"] for trial in best]), np.array([trial.value for trial in best])
