@@ -160,3 +160,24 @@ def test_a_blank_voltage_is_noted_only_on_meters_that_have_one():
 def test_an_unknown_column_that_looks_like_a_voltage_is_named():
     _, notes = read({"kW": 1, "U_x": 230 + np.arange(60) % 3, "status": "ok", "temperature": 20})
     assert notes.count("looks like one") == notes.count("'U_x' looks like one") == 1
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_obis_1_9_0_may_be_a_running_register(running):
+    times, power = pd.date_range("2025-03-01", periods=200, freq="15min"), 2 + np.arange(200.0) % 5
+    readings, _ = read({"timestamp": times, "voltage": 230.0, "1.9.0": register(power, 0) if running else power / 4})
+    np.testing.assert_allclose(readings.p_kw[0, 1:], power[1:])
+
+
+def test_an_energy_per_interval_may_rise_all_morning():
+    readings, _ = read({"voltage": 230.0, "1.29.0": 1 + np.arange(60.0)})
+    np.testing.assert_allclose(readings.p_kw[0], 4 + 4 * np.arange(60))
+
+
+@pytest.mark.parametrize(("lagging", "beside"), [(1, "kW"), (-1, "kW"), (-1, "Current (A)")])
+def test_the_sign_of_a_power_factor_may_tell_lagging_from_leading(lagging, beside):
+    q = np.where(np.arange(60) % 5, 3.0, -3.0)
+    size = 4 if beside == "kW" else amps(230, 4, q)
+    readings, notes = read({"V": 230.0, beside: size, "pf": 0.8 * lagging * np.sign(q)})
+    np.testing.assert_allclose([readings.p_kw[0], readings.q_kvar[0]], [np.full(60, 4), q], rtol=1e-5)
+    assert "as lagging" in notes

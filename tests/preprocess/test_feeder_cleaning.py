@@ -60,7 +60,7 @@ def test_spikes_silence_and_impossible_powers_are_left_out(case, readings):
     readings.voltage[2, 60] = readings.p_kw[2, 60] = readings.q_kvar[2, 60] = 0
     readings.p_kw[3, 70] = 4e6
     mended, faults = cleaned(case, readings)
-    assert sorted(faults) == [(1, Kind.SPIKE), (2, Kind.OUTAGE), (3, Kind.SPIKE)]
+    assert sorted(faults) == [(1, Kind.SPIKE), (2, Kind.OUTAGE), (3, Kind.POWER_SPIKE)]
     assert np.argwhere(np.isnan(mended.voltage)).tolist() == [[1, 50], [2, 60]]
     assert np.argwhere(np.isnan(mended.p_kw)).tolist() == [[2, 60], [3, 70]]
 

@@ -16,13 +16,13 @@ from voltprint.model.faults import Fault
 from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.options import Progress, ReadingOptions
 from voltprint.model.readings import Readings, Samples
-from voltprint.model.records import LV_ROLES, Records
+from voltprint.model.records import Records
 from voltprint.model.supply import Spelling
 from voltprint.preprocess.cleaning import clean
 from voltprint.preprocess.ids import rejoined, renamed, same_but_for_zeros
-from voltprint.preprocess.replacements import join_replaced
+from voltprint.preprocess.replacements import idle_before_and_after, implied_points, join_replaced
 from voltprint.preprocess.roster import roster
-from voltprint.preprocess.time_grid import on_time_grid
+from voltprint.preprocess.time_grid import on_time_grid, without_silences
 from voltprint.preprocess.wiring import join_legs
 
 Sources: TypeAlias = Source | Iterable[Source]
@@ -125,12 +125,14 @@ def cleaned(readings: Readings, records: Records, intake: Intake) -> Readings:
         booked = records.of(readings.keys)
         note = f"Added up the two legs of {counted(len(joined), 'split-phase meter')}: {examples(joined)}."
         intake.notes.append(Note(note, NoteCode.JOINED))
-    readings, mended = clean(readings, booked.role.isin(LV_ROLES).to_numpy(), booked.phase.to_numpy(object))
+    readings, mended = clean(readings, booked)
     intake.faults += mended
-    return readings
+    return without_silences(readings, intake.notes)
 
 
 def enrol(readings: Readings, name: str, records: Records, intake: Intake) -> pd.DataFrame:
     """The roster, after joining in ``readings`` the series of replaced meters."""
-    replaced = join_replaced(readings, records.installations.service_point, intake.notes)
+    intake.faults += idle_before_and_after(readings, records)
+    points = implied_points(readings, records) | records.installations.service_point
+    replaced = join_replaced(readings, points, intake.notes)
     return roster(readings, name, records, intake.notes, intake.faults, replaced)

@@ -1,7 +1,7 @@
 """What can be wrong with a channel's readings, and the log of their repair."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings
+from voltprint.model.records import PowerRepair, Repairs
 from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.common_mode import per_unit
 
@@ -26,11 +27,17 @@ class Kind(StrEnum):
     MISPLACED_HEAD = "head on another transformer"
     ROTATED_HEAD = "head wired in another order"
     SWAPPED = "channels swapped"
+    POWER_UNUSABLE = "power unusable"
+    POWER_SIGN = "power reversed"
+    POWER_SCALE = "power scaled"
+    POWER_TIME = "power offset in time"
     CLOCK = "clock offset"
     SCALED = "scaled"
     STUCK = "stuck"
     OUTAGE = "outage"
     SPIKE = "spike"
+    POWER_SPIKE = "power spike"
+    REPLACED = "meter replaced"
     CONFLICT = "conflicting readings"
     STRAY = "stray timestamps"
     DAYLIGHT_SAVING = "daylight saving"
@@ -41,6 +48,8 @@ class Kind(StrEnum):
 
 
 RANK = {str(kind): number for number, kind in enumerate(Kind)}
+CONVERSIONS = (Kind.CLOCK, Kind.SCALED, Kind.POWER_SIGN, Kind.POWER_SCALE, Kind.POWER_TIME)
+"""The faults whose readings are mended, and not left out."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ def fault_notes(faults: Sequence[Fault]) -> list[Note]:
     for (kind, action), own in alike.items():
         meters, readings = sorted({fault.meter for fault in own}), sum(fault.readings for fault in own)
         where = f"{counted(readings, 'reading')} of {counted(len(meters), 'meter')}: {examples(meters)}"
-        code = NoteCode.CONVERTED if kind in (Kind.CLOCK, Kind.SCALED) else NoteCode.LEFT_OUT
+        code = NoteCode.CONVERTED if kind in CONVERSIONS else NoteCode.LEFT_OUT
         notes.append(Note(f"Found the fault {str(kind)!r} in {where}. {action}", code))
     return notes
 
@@ -99,16 +108,48 @@ class RepairLog:
         self.readings = replace(readings, outage=self.outage)
         self.voltage = self.readings.voltage
         self.faults: list[Fault] = []
+        self.moved = np.zeros(len(self.voltage), int)
+        """The intervals by which each channel's whole clock has been moved later."""
+
+    def widen(self, readings: Readings, rows: Ints) -> None:
+        """Take in the other channels of the `readings` whose `rows` were copied, with their power but no voltage."""
+        whole = {
+            "voltage": np.full_like(readings.voltage, np.nan),
+            "outage": np.zeros(readings.voltage.shape, bool),
+            "line_to_line": np.zeros(len(readings.meter), bool),
+        } | {name: own.copy() for name in ("p_kw", "q_kvar") if (own := getattr(readings, name)) is not None}
+        for name, values in whole.items() if len(rows) else ():
+            values[rows] = getattr(self.readings, name)
+        moved = np.zeros(len(readings.meter), int)
+        moved[rows] = self.moved
+        self.readings, self.moved = replace(readings, **whole), moved
+        self.voltage, self.outage = whole["voltage"], whole["outage"]
+
+    def rows_of(self, repairs: Repairs) -> Iterator[tuple[int, PowerRepair]]:
+        """Each channel that has one of the `repairs`, with that repair."""
+        for row, (meter, channel) in enumerate(zip(self.readings.meter, self.readings.channel, strict=True)):
+            if channel in repairs.get(meter, ()):
+                yield row, repairs[meter][channel]
 
     def note(
-        self, row: int | np.integer, kind: Kind, action: str, when: Bools | None = None, *, fatal: bool = False
+        self,
+        row: int | np.integer,
+        kind: Kind,
+        action: str,
+        when: Bools | None = None,
+        *,
+        fatal: bool = False,
+        count: int = 0,
     ) -> None:
-        """List a fault on the readings `when`, or on them all. A `fatal` one also blanks the channel's voltage."""
+        """List a fault on the readings `when`, or on them all. A `fatal` one also blanks the channel's voltage.
+
+        `count` is the number of readings, where that is not the number of voltages.
+        """
         readings = self.readings
         steps = np.flatnonzero(~np.isnan(self.voltage[row]) if when is None else when)
         first, last = (None, None) if when is None else (readings.times[steps[0]], readings.times[steps[-1]])
         self.faults.append(
-            Fault(readings.meter[row], readings.channel[row], kind, first, last, len(steps), action, fatal)
+            Fault(readings.meter[row], readings.channel[row], kind, first, last, count or len(steps), action, fatal)
         )
         if fatal:
             self.voltage[row] = np.nan

@@ -64,7 +64,7 @@ class Readings:
     """One row for each channel, sorted by meter and channel, and one column for each time."""
 
     times: pd.DatetimeIndex
-    """Evenly spaced, in the input's zone or without one."""
+    """In the input's zone or without one. Evenly spaced, but for a silence that is cut to one blank time."""
     meter: Texts
     """Each channel's meter id."""
     channel: Texts

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,27 @@ SINGLE_PHASE = "1"
 """The ``phases`` of a single-phase transformer whose phase is not on record."""
 
 
+class PowerRepair(TypedDict):
+    """What cleaning did to one channel's power. It holds only plain values, so that it can be stored as JSON."""
+
+    p_factor: float
+    q_factor: float
+    power_minutes: float
+    """How much later the power was moved, apart from the voltage."""
+    clock_minutes: float
+    """How much later all the readings were moved."""
+    left_out: bool
+    usual_kw: float
+    """The mean size of P after the repair, or as it was read if it was left out."""
+    p_sign: int
+    """With ``q_sign``: 1 or -1 if the power kept that sign after the repair, and otherwise 0."""
+    q_sign: int
+
+
+Repairs: TypeAlias = dict[str, dict[str, PowerRepair]]
+"""By meter, and then by channel."""
+
+
 @dataclass(frozen=True)
 class Installations:
     """How the meters are installed. Each mapping is by meter, and holds only those that have an entry."""
@@ -37,6 +59,8 @@ class Installations:
     """The voltage transformer's ratio."""
     service_point: dict[str, str] = field(default_factory=dict)
     """The point of supply, which stays the same when the meter is replaced."""
+    repairs: Repairs = field(default_factory=dict)
+    """The faults of power and clock that a calibration found, which later readings may be unable to show."""
 
     def only(self, meters: Collection[str]) -> "Installations":
         """The entries of these meters."""
@@ -89,6 +113,8 @@ class Records:
 
     ``phases`` is blank, ``SINGLE_PHASE``, a phase, a pair or ABC.
     """
+    repairs: Repairs = field(default_factory=dict, kw_only=True)
+    """What cleaning has found, for ``installations``."""
     places: pd.DataFrame = field(default_factory=lambda: _no_rows("meter", dict.fromkeys(PLANE, np.nan)))
     """``x`` and ``y`` by meter, for those that have them, in the same plane and unit as the transformers'."""
 
@@ -106,10 +132,19 @@ class Records:
 
     @cached_property
     def installations(self) -> Installations:
-        """The meters' multipliers and service points."""
+        """The meters' multipliers, service points and repairs."""
         own = self.rows.drop_duplicates("meter").set_index("meter")
         current, voltage, point = (own[name][own[name] != ""] for name in INSTALLATION)
-        return Installations(current.astype(float).to_dict(), voltage.astype(float).to_dict(), point.to_dict())
+        ratios = current.astype(float).to_dict(), voltage.astype(float).to_dict()
+        return Installations(*ratios, point.to_dict(), self.repairs)
+
+    def at_points(self, points: Mapping[str, str]) -> "Records":
+        """The records with these service points for the meters that have none."""
+        if not points:
+            return self
+        given = self.rows.service_point
+        cells = given.mask(given == "", self.rows.meter.map(lambda meter: points.get(meter, ""))).astype(str)
+        return replace(self, rows=self.rows.assign(service_point=cells))
 
     def renamed(self, column: str, names: Mapping[str, str]) -> "Records":
         """The records with some ids in ``column``, which is ``meter`` or ``transformer``, replaced by ``names``.

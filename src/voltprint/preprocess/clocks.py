@@ -4,6 +4,7 @@ The supply's voltage moves every meter at the same instant. So a meter's voltage
 others at the lag by which its clock is wrong.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
 from voltprint.model.faults import Kind, RepairLog
+from voltprint.model.records import Repairs
 from voltprint.numerics.arrays import TINY, Floats, Ints, by_meter, median, tally, unit
 from voltprint.numerics.change_points import best_span, cusum
 from voltprint.numerics.common_mode import clipped_steps, common_mode
@@ -54,7 +56,7 @@ def mend_clocks(log: RepairLog, least_match: float = 0.0) -> Alignment:
     meter = pd.factorize(log.readings.meter)[0]
     times = log.readings.times
     step = times[1] - times[0]
-    reach = max(min(FURTHEST // step, len(times) // 4), 1)
+    reach = furthest(times)
     for _ in range(2):  # Wrong clocks blur the shared movement, so look again once they are put right.
         series = unit(by_meter(np.add, clipped_steps(log.voltage), meter))
         error = 1 / np.sqrt(np.maximum(tally(series != 0, 1), 1))
@@ -72,6 +74,49 @@ def mend_clocks(log: RepairLog, least_match: float = 0.0) -> Alignment:
     if pd.Timedelta(hours=1) % step == pd.Timedelta(0):
         _mend_summer_time(log, meter, series, total, pd.Timedelta(hours=1) // step, least_match)
     return Alignment(meter, series, match[:, reach - 1 : reach + 2], error)
+
+
+def repeat_clocks(log: RepairLog, alignment: Alignment, earlier: Repairs) -> Repairs:
+    """Move each clock as an earlier run did, unless the meter's voltage now shows what the right time is.
+
+    Returns:
+        The `earlier` repairs. For a meter with no voltage, the clock's offset has become one of its power.
+    """
+    interval, left = log.readings.times[1] - log.readings.times[0], deepcopy(earlier)
+    timed = alignment.match[:, 1] > CLEAR * alignment.error
+    for row, repair in log.rows_of(left):
+        meter, steps = alignment.meter[row], round(pd.Timedelta(minutes=repair["clock_minutes"]) / interval)
+        if not alignment.series[meter].any():
+            repair["power_minutes"] += repair["clock_minutes"]
+        elif steps and not timed[meter] and not log.moved[row]:
+            _shift(log, np.array([row]), steps, slice(None), "as the calibration did")
+    return left
+
+
+def move(series: np.ndarray, steps: int, span: slice, blank: float) -> None:
+    """Move the `span` of one series later by so many steps, in place. What it leaves behind becomes `blank`."""
+    source = np.arange(len(series))[span]
+    source = source[(source + steps >= 0) & (source + steps < len(series))]
+    moved = series[source]
+    series[span] = blank
+    series[source + steps] = moved
+
+
+def moved_by(steps: int, interval: pd.Timedelta) -> str:
+    """As in "60 minutes earlier"."""
+    return f"{abs(steps) * interval.total_seconds() / 60:g} minutes {'later' if steps > 0 else 'earlier'}"
+
+
+def furthest(times: pd.DatetimeIndex) -> int:
+    """The largest offset that is looked for, in intervals."""
+    return int(max(min(FURTHEST // (times[1] - times[0]), len(times) // 4), 1))
+
+
+def lagged_products(series: Floats, others: Floats, reach: int) -> Floats:
+    """For each row, the sum of x(t) y(t + k) for k from -`reach` to `reach`, by Fourier transform."""
+    size = fft.next_fast_len(series.shape[1] + reach, real=True)
+    cross = fft.irfft(fft.rfft(series, size).conj() * fft.rfft(others, size), size)
+    return cross[:, np.arange(-reach, reach + 1)]
 
 
 def note_sampling(log: RepairLog, alignment: Alignment) -> None:
@@ -144,22 +189,20 @@ def _match(series: Floats, total: Floats, reach: int) -> Floats:
     return cross[:, np.arange(-reach, reach + 1)] / length[:, None]
 
 
-def _shift(log: RepairLog, rows: Ints, steps: int, span: slice) -> None:
+def _shift(log: RepairLog, rows: Ints, steps: int, span: slice, why: str = "to match the other meters") -> None:
     readings = log.readings
-    count = len(readings.times)
-    source = np.arange(count)[span]
-    inside = (source + steps >= 0) & (source + steps < count)
-    minutes = abs(steps) * (readings.times[1] - readings.times[0]).total_seconds() / 60
-    action = f"Moved its readings {minutes:g} minutes {'later' if steps > 0 else 'earlier'}, to match the other meters."
+    within = np.zeros(len(readings.times), bool)
+    within[span] = True
+    action = f"Moved its readings {moved_by(steps, readings.times[1] - readings.times[0])}, {why}."
     for row in rows:
-        when = np.isin(np.arange(count), source) & ~np.isnan(log.voltage[row])
+        when = within & ~np.isnan(log.voltage[row])
         if when.any():
-            log.note(row, Kind.CLOCK, action, None if len(source) == count else when)
-        for values in (readings.voltage, readings.p_kw, readings.q_kvar, log.outage):
+            log.note(row, Kind.CLOCK, action, None if within.all() else when)
+        for values in (readings.voltage, readings.p_kw, readings.q_kvar):
             if values is not None:
-                moved = values[row, source[inside]]
-                values[row, span] = False if values is log.outage else np.nan
-                values[row, source[inside] + steps] = moved
+                move(values[row], steps, span, np.nan)
+        move(log.outage[row], steps, span, False)
+    log.moved[rows] += steps * within.all()
 
 
 def _mend_summer_time(

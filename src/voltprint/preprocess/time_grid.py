@@ -1,5 +1,7 @@
 """Put samples on a regular time grid, and account for every one that does not land there as it is."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -21,6 +23,8 @@ USUAL_INTERVALS = np.concatenate(
 CHANNELS_ASKED = 64
 LONG_SILENCE = 200
 """Intervals without any reading that separate one period from the next."""
+BETWEEN_CAMPAIGNS = pd.Timedelta(days=1)
+"""A time this long with no reading from any meter is no part of the period that was measured."""
 SHORTEST_PERIOD = 12
 MOST_TIMES_PER_USED = 30
 MOST_TIMES_PER_CAMPAIGN = 200
@@ -89,6 +93,29 @@ def on_time_grid(samples: Samples, notes: list[Note], faults: list[Fault] | None
     faults += missing_hours(times, np.bincount((slots - first)[kept], counts[kept]).astype(int))
     layers = dict(zip(samples.values, matrix, strict=True))
     return Readings(times, samples.meter, samples.channel, layers["voltage"], layers.get("p_kw"), layers.get("q_kvar"))
+
+
+def without_silences(readings: Readings, notes: list[Note]) -> Readings:
+    """Cut each silence between two campaigns down to one blank time, so that sums over time cover what was measured."""
+    times, silent = readings.times, np.isnan(readings.voltage[0])
+    for values in (readings.voltage, readings.p_kw):
+        if values is not None and silent.any():
+            silent &= np.isnan(values).all(axis=0)
+    runs = [
+        (start, stop)
+        for start, stop in _runs(silent)
+        if start > 1 and times[stop - 1] - times[start - 1] >= BETWEEN_CAMPAIGNS
+    ]
+    kept = np.ones(len(times), bool)
+    for start, stop in runs:
+        kept[start + 1 : stop] = False
+    if kept.all():
+        return readings
+    days = (~kept).sum() * (times[1] - times[0]) / pd.Timedelta(days=1)
+    text = f"Passed over {counted(round(days), 'day')} with no readings; energies cover only the days that have some."
+    notes.append(Note(text, NoteCode.LEFT_OUT))
+    series = {name: own.compress(kept, axis=1) for name, own in vars(readings).items() if np.ndim(own) == 2}
+    return replace(readings, times=times[kept], **series)
 
 
 def interval(samples: Samples) -> int:
@@ -189,13 +216,19 @@ def repeated_hour(samples: Samples, clashes: Ints) -> tuple[Bools, list[Fault]]:
 
 def missing_hours(times: pd.DatetimeIndex, rows: Ints) -> list[Fault]:
     """The hours that most meters skip. `rows` counts the input's rows at each of the `times`."""
-    edges = np.flatnonzero(np.diff(np.r_[False, rows < np.median(rows) / 2, False])).reshape(-1, 2)
     action = "The hour that clocks skip has no readings; nothing is lost."
     return [
         Fault("", "", Kind.DAYLIGHT_SAVING, times[start], times[stop - 1], 0, action)
-        for start, stop in edges
-        if (stop - start) * (times[1] - times[0]) == pd.Timedelta(hours=1) and _clocks_may_change(times[[start]])[0]
+        for start, stop in _runs(rows < np.median(rows) / 2)
+        if 0 < start < stop < len(times)
+        and (stop - start) * (times[1] - times[0]) == pd.Timedelta(hours=1)
+        and _clocks_may_change(times[[start]])[0]
     ]
+
+
+def _runs(flags: Bools) -> Ints:
+    """The start and the stop of each run of true flags."""
+    return np.flatnonzero(np.diff(np.r_[False, flags, False])).reshape(-1, 2)
 
 
 def _usual_gap(gaps: Ints) -> int:

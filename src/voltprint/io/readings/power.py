@@ -23,7 +23,8 @@ STEADY_RUN = 8
 """Where this many gaps in a row are equal, that gap is the interval, even if the meter usually has another."""
 LARGEST_ROLLOVER = 3
 """A fall in a register is a reset if, as a rollover, it would mean over this many times the largest usual rise."""
-
+OTHER_SIGN = 0.02
+"""If more than this share of the power factors beside an import are negative, their sign is not that of P."""
 
 QUANTITIES = ("voltage", "p_kw", "q_kvar")
 
@@ -89,7 +90,7 @@ def _mean_power(samples: Samples, energy: Floats, form: str, one_way: bool, note
     starts = np.flatnonzero(np.append(True, channel[1:] != channel[:-1]))
     hours, step = _changes(samples.instants.take(instant[first]), starts) / HOUR, _changes(value, starts)
     interval = _interval(hours, starts)
-    register = _is_register(value, step, starts) if form == "energy" else np.full(len(starts), form == "register")
+    register = np.ones(len(starts), bool) if form == "register" else _is_register(value, step, hours, starts, form)
     rate, reset = value / interval, np.zeros(len(value), bool)
     if register.any():
         running = _spread(register, starts, len(value))
@@ -127,10 +128,19 @@ def _interval(hours: Floats, starts: Ints) -> Floats:
     return np.repeat(own, lengths)
 
 
-def _is_register(value: Floats, step: Floats, starts: Ints) -> Bools:
-    """For each channel, whether its energy is a running total."""
+def _is_register(value: Floats, step: Floats, hours: Floats, starts: Ints, form: str) -> Bools:
+    """For each channel, whether its energy is a running total.
+
+    An energy that is titled as per interval may be one too: OBIS 1.9.0 may run on from the start of the billing period.
+    It is taken for one only if it keeps rising for a day, which no load does.
+    """
     change = np.abs(step)
     changes, rises = (np.add.reduceat(own > 0, starts, dtype=int) for own in (change, step))
+    if form == "interval":
+        if not (judged := changes >= FEWEST_CHANGES).any() or not (rising := judged & (rises > RISING * changes)).any():
+            return np.zeros(len(starts), bool)
+        rising &= np.add.reduceat(np.nan_to_num(hours), starts) >= 23
+        return np.where(judged, rising, 2 * rising.sum() > judged.sum())
     change[change == 0] = np.nan
     creeping = _quantile(change, starts, 0.5) < CREEPING * _quantile(np.abs(value), starts, 0.5)
     together = rises.sum() >= RISING * changes.sum()
@@ -216,7 +226,7 @@ def _from_angle(samples: Samples, notes: list[Note]) -> dict[str, Floats]:
     values = samples.values
     p, q = values.get("p_kw"), values.get("q_kvar")
     angle = np.radians(values["angle"]) if "angle" in values else None
-    angle = _first([angle, _lag(values["power_factor"], notes) if "power_factor" in values else None])
+    angle = _first([angle, _lag(samples, notes) if "power_factor" in values else None])
     if angle is None:
         if "current" in values and p is None:
             notes.append(
@@ -249,20 +259,37 @@ def _from_angle(samples: Samples, notes: list[Note]) -> dict[str, Floats]:
         return {}
     cosine = np.abs(np.cos(angle))
     tangents = np.abs(p) * np.sin(angle) / np.where(cosine > 1e-3, cosine, np.nan)
-    if q is None and "power_factor" in values:
+    if q is None and "power_factor" in values and not (angle < 0).any():
         notes.append(Note("Worked out reactive power from the power factor, taken as lagging.", NoteCode.CONVERTED))
     reactive = _first([q, sines, np.where(p == 0, 0, tangents)])
     assert reactive is not None
     return {"p_kw": p, "q_kvar": reactive}
 
 
-def _lag(factor: Floats, notes: list[Note]) -> Floats:
-    """The angle of a power factor, which may be in percent. A negative one means export."""
+def _lag(samples: Samples, notes: list[Note]) -> Floats:
+    """The angle of a power factor, which may be in percent.
+
+    Under the IEC's convention its sign is that of P, and under the IEEE's it is negative for a lagging current. The
+    sign is taken to tell lagging from leading if it is often negative while P is positive or, with no P, if it is
+    mostly negative on most channels. The commoner sign is then lagging, which the check of the power may yet reverse.
+    """
+    factor, p = samples.values["power_factor"], samples.values.get("p_kw")
     if (np.abs(factor) > 1.5).sum() > 0.5 * (np.abs(factor) > 0).sum():
         factor = factor / 100
     if (impossible := np.abs(factor) > 1.01).any():
         notes.append(Note(f"Left out {counted(int(impossible.sum()), 'power factor')} above 1.", NoteCode.LEFT_OUT))
-    return np.arccos(np.where(impossible, np.nan, np.clip(factor.astype(float), -1, 1)))
+    factor = np.where(impossible, np.nan, np.clip(factor.astype(float), -1, 1))
+    negative, positive = (np.bincount(samples.channel_of, side) for side in (factor < 0, (factor > 0) & (factor < 1)))
+    if p is None or np.isnan(p[~np.isnan(factor)]).all():
+        of_reactive = np.sum(negative > positive) > np.sum(negative < positive)
+    else:
+        of_reactive = np.sum((factor < 0) & (p > 0)) > OTHER_SIGN * np.sum((np.abs(factor) > 0) & (p > 0))
+    if not of_reactive:
+        return np.arccos(factor)
+    lagging = -1 if negative.sum() > positive.sum() else 1
+    text = f"Took a {'negative' if lagging < 0 else 'positive'} power factor as lagging, and its sign as not that of P."
+    notes.append(Note(text, NoteCode.ASSUMED))
+    return np.arccos(np.abs(factor)) * np.where(factor * lagging < 0, -1, 1)
 
 
 def _distinct(stamps: Ints) -> tuple[Ints | slice, Ints | slice]:
