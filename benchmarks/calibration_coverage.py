@@ -1,62 +1,82 @@
-"""How right the default calibration is, and how often its 90% intervals hold, on fresh simulated feeders."""
+"""How right the default calibration is on fresh simulated networks with real plant, wrong books and long records."""
 
 import argparse
 from dataclasses import replace
+from time import process_time
 
 import numpy as np
 import pandas as pd
 
-from voltprint.impedance.mv_calibration import calibrate_feeder
-from voltprint.impedance.mv_model import predict
+import voltprint
 from voltprint.simulate import MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec, simulate_feeder
 
+BASE = FeederSpec(transformers=16, days=10, future_days=2)
 KINDS = {
     "both sides metered": MV_PAPER,
-    "LV only, some unmetered": replace(MV_FEEDER, transformers=24),
-    "a year, taps change": MV_SEASONS,
+    "some unmetered": replace(MV_FEEDER, transformers=24, days=14),
+    "a year": MV_SEASONS,
+    "campaigns": replace(BASE, days=8, campaigns=4),
+    "rings and cables": replace(BASE, rings=2, cable_share=0.7),
+    "two sources, four feeders": replace(BASE, transformers=24, sources=2, feeders=2, open_ties=2),
+    "regulator and on-load taps": replace(BASE, regulators=1, on_load_tap_changers=3),
+    "capacitors": replace(BASE, fixed_capacitors=1, switched_capacitors=2),
+    "MV customers and generators": replace(BASE, mv_customers=2, mv_generators=2, unmetered_mv_share=0.25),
+    "unbooked ring": replace(BASE, rings=1, unbooked=("rings",)),
+    "unbooked regulator": replace(BASE, regulators=1, unbooked=("regulators",)),
+    "unbooked on-load tap": replace(BASE, on_load_tap_changers=1, unbooked=("on_load_tap_changers",)),
+    "unbooked capacitor": replace(BASE, switched_capacitors=1, unbooked=("capacitors",)),
+    "unbooked generator": replace(BASE, mv_generators=1, unbooked=("mv_generators",)),
+    "wrong bus": replace(BASE, wrong_buses=1),
+    "wrong feeder": replace(BASE, wrong_feeders=1),
+    "swapped heads": replace(BASE, swapped_heads=1),
+    "moved open point": replace(BASE, feeders=2, open_ties=1, moved_open_points=1),
+    "unit slip": replace(BASE, unit_slips=1),
 }
 
 
-def figures(spec: FeederSpec, seed: int) -> dict[str, float]:
+def figures(spec: FeederSpec, seed: int) -> dict[str, float | str]:
     case = simulate_feeder(spec, seed)
-    feeder, true = case.feeder, case.true_impedance
-    fitted = calibrate_feeder(feeder, case.measurements, case.holidays)
-    found, real = fitted.estimates, true > 0
-    held = (found.low <= true) & (true <= found.high)
-    narrow = real & (found.high - found.low <= 0.3 * found.value)
-    metered = case.measurements.meter[feeder.heads] != ""
-    own = feeder.lines + np.flatnonzero(metered)
-    transformers = np.median(np.abs(found.value[:2, own] / true[:2, own] - 1), axis=1)
-    paths = feeder.meter_path[feeder.primaries].T
-    paths = np.median(np.abs(found.value[:2] @ paths / np.maximum(true[:2] @ paths, 1e-9) - 1), axis=1)
-    voltage = predict(feeder, fitted, case.future, case.holidays)
+    started = process_time()
+    try:
+        result = voltprint.calibrate(case.readings, case.records, case.network, holidays=case.holidays)
+    except voltprint.InputError as error:
+        return {"causes": f"refused ({error.code})"}
+    seconds = process_time() - started
+    table = result.parameters.merge(case.truth[["element", "parameter", "value"]])
+    taps = table.query("parameter == 'tap_percent' and status == 'identified'")
+    table = table.query("parameter != 'tap_percent' and value > 0 and booked > 0")
+    held, sure = table.value.between(table.low, table.high), table.status == "identified"
+    error = (table.estimate / table.value - 1).abs()
+    blamed = result.suspects.query("parameter != 'tap_percent'").merge(table[["element", "parameter", "value"]])
+    predicted = voltprint.predict(result, case.future_readings).predicted
+    true = pd.DataFrame(case.true_future_v.T, case.future.times, case.future.meter)
+    predicted = predicted.pivot(index="timestamp", columns="meter", values="voltage")
     return {
-        "intervals that hold, %": 100 * held[real].mean(),
-        "the same for identified, %": 100 * held[narrow].mean(),
-        "identified, %": 100 * narrow[real].mean(),
-        "mean error of all estimates, %": 100 * np.abs(np.log(found.value[real] / true[real])).mean(),
-        "the same for the books, %": 100 * np.abs(np.log(feeder.booked[real] / true[real])).mean(),
-        "transformer R error, %": 100 * transformers[0],
-        "transformer X error, %": 100 * transformers[1],
-        "path R error, %": 100 * paths[0],
-        "path X error, %": 100 * paths[1],
-        "taps right, %": 100 * np.mean((fitted.taps.last == case.true_tap_percent)[metered]),
-        "later voltage error, V in 10 kV": 1e4 * np.nanmean(np.abs(voltage / case.true_future_v - 1)[1:]),
+        "held %": 100 * held.mean(),
+        "identified %": 100 * sure.mean(),
+        "of those held %": 100 * held[sure].mean(),
+        "their error %": 100 * error[sure].median(),
+        "far off": int((sure & ~held & (error > 0.3)).sum()),
+        "wrong taps": int(((taps.estimate - taps.value).abs() > 0.1).sum()),
+        "blamed wrongly": int((np.abs(np.log(blamed.value / blamed.booked)) < 0.15).sum()),
+        "later V in 10 kV": 1e4 * np.nanmean(np.abs(predicted / true[predicted.columns] - 1)),
+        "seconds": seconds,
+        "causes": ", ".join(dict.fromkeys(result.misfits.cause)),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--feeders", type=int, default=8, help="how many of each kind")
+    parser.add_argument("kinds", nargs="*", help="words in the names of the kinds to run; all by default")
+    parser.add_argument("--networks", type=int, default=3, help="how many of each kind")
     parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.feeders)
-    runs = {kind: pd.DataFrame([figures(spec, seed) for seed in seeds]) for kind, spec in KINDS.items()}
-    every = pd.concat(runs.values())
-    table = pd.DataFrame({kind: run.mean() for kind, run in runs.items()} | {"all": every.mean()})
-    print(table.assign(lowest=every.min(), highest=every.max()).to_string(float_format="{:.1f}".format))
-    better = every["mean error of all estimates, %"] < every["the same for the books, %"]
-    print(f"Better than the books on {better.sum()} of {len(every)} feeders.")
+    seeds = range(options.first_seed, options.first_seed + options.networks)
+    kinds = [kind for kind in KINDS if any(word in kind for word in options.kinds or [""])]
+    runs = pd.DataFrame([{"kind": kind, **figures(KINDS[kind], seed)} for kind in kinds for seed in seeds])
+    print(runs.to_string(index=False, float_format="{:.1f}".format))
+    print(runs.groupby("kind", sort=False).mean(numeric_only=True).to_string(float_format="{:.1f}".format))
+    print(runs.describe().loc[["mean", "min", "max"]].to_string(float_format="{:.1f}".format))
 
 
 if __name__ == "__main__":

@@ -72,9 +72,10 @@ def test_a_wrong_rating_is_named(mv, result):
 
 
 def test_a_tap_is_weak_where_the_gain_is_near_half_a_step(result):
-    fitted = result.model.fitted
+    [part] = result.model.feeders
+    fitted = part.fitted
     models = tuple(replace(own, voltage_gain=np.full_like(own.voltage_gain, 1.011)) for own in fitted.models)
-    table = parameter_table(replace(result.model, fitted=replace(fitted, models=models)))
+    table = parameter_table(replace(result.model, feeders=(replace(part, fitted=replace(fitted, models=models)),)))
     taps = table.query("parameter == 'tap_percent' and status != 'booked'")
     assert list(zip(taps.status, taps.high - taps.low, strict=True)) == [("weak", 5)] * 3
 
@@ -138,12 +139,23 @@ def test_bad_input_is_named(mv):
         "no head or primary meter has q_kvar": {"readings": readings.drop(columns="q_kvar")},
         "at least 24": {"readings": readings[readings.timestamp < mv.measurements.times[10]]},
         "in volts": {"readings": readings.assign(voltage=readings.voltage / 1000)},
-        "kW, not W": {"readings": readings.assign(p_kw=readings.p_kw * 1000)},
         "no voltage on L2": {"readings": three_channels(readings).query("channel != 'L2'")},
     }
     for message, change in refused.items():
         with pytest.raises(InputError, match=message):
             run(mv, **change)
+
+
+def test_power_in_watts_is_mended_here_and_in_later_readings(mv, result, tmp_path):
+    def in_watts(table):
+        return table.assign(p_kw=table.p_kw * 1000, q_kvar=table.q_kvar * 1000)
+
+    found = run(mv, readings=in_watts(mv.readings))
+    assert found.parameters.estimate.to_numpy() == pytest.approx(result.parameters.estimate.to_numpy(), rel=0.02)
+    assert len(found.quality) > len(result.quality)
+    found.save(tmp_path)
+    for later in (in_watts(mv.future_readings), mv.future_readings):
+        assert error(mv, predict(tmp_path, later).predicted) < 1e-3
 
 
 def test_only_predict_needs_the_source(mv, result, tmp_path):

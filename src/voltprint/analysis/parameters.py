@@ -10,7 +10,7 @@ import pandas as pd
 from voltprint.impedance.calibrated import FeederModel, NetworkModel
 from voltprint.impedance.mv_prior import sums
 from voltprint.model.feeders import feeders_of
-from voltprint.model.misfits import Cause, Misfit, in_doubt, parted
+from voltprint.model.misfits import MISPLACED, Cause, Misfit, in_doubt, parted
 from voltprint.model.network import PARAMETERS, Feeder, Network
 from voltprint.model.notes import counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS, Samples
@@ -32,6 +32,7 @@ SLIGHT_PART = 0.15
 
 Even if they were twice as large, it would still be within what ``identified`` means.
 """
+WRONG_SHAPE = "It is far from the books, but so is the feeder's shape or load, which may be why; see misfits.csv."
 VOUCHING = 3
 """The fewest taps that must fit the books to show the MV voltage where no meter does."""
 UNSEEN_STEPS = 2
@@ -65,6 +66,9 @@ class _Rows:
         self._model, self._found, misfits = model, model.fitted.estimates, model.fitted.misfits
         self._feeder, lost = parted(model.feeder, misfits)
         self._heard = ~np.isnan(model.metering.factor) & ~lost
+        self._shape_in_doubt = any(
+            misfit.cause in (*MISPLACED, Cause.RING, Cause.UNMETERED_PLANT) for misfit in misfits
+        )
         self._booked = self._feeder.at_taps(model.fitted.taps.last)
         self._blamed = in_doubt(model.feeder, misfits, self._heard)
         self._partners = {(kind, k): np.setdiff1d(own, k) for kind, own in sums(self._feeder, self._heard) for k in own}
@@ -86,6 +90,8 @@ class _Rows:
         note = ""
         if branch in self._blamed:
             note = self._doubt(branch)
+        elif branch < self._feeder.lines and found.far_off[at] > 0.5 and self._shape_in_doubt:
+            return value, min(low, booked), max(high, booked), "weak", WRONG_SHAPE, 0.0
         elif rest > SLIGHT_PART * value:
             note = f"Seen only as a sum with {examples(self._feeder.name[partners])}."
         elif kind < 2 and not self._seen[branch]:
@@ -103,11 +109,15 @@ class _Rows:
         misfit = self._blamed.get(feeder.lines + number)
         if step == 0:
             return booked, booked, booked, "booked", "It has no tap changer."
-        if not self._heard[row]:
+        if np.isnan(self._model.metering.factor[row]) or (misfit and misfit.hides_level):
             note = self._doubt(feeder.lines + number) if misfit else "No head meter shows its LV voltage."
             return booked, booked - UNSEEN_STEPS * step, booked + UNSEEN_STEPS * step, "booked", note
         gain = 100 * (np.mean([own.voltage_gain[row] for own in fitted.models]) - 1)
-        if misfit and (misfit.cause != Cause.UNEXPLAINED or 100 * misfit.size > DOUBTFUL_GAIN * step / 2):
+        if (
+            misfit
+            and misfit.cause != Cause.REACTIVE
+            and (misfit.cause != Cause.UNEXPLAINED or 100 * misfit.size > DOUBTFUL_GAIN * step / 2)
+        ):
             note = self._doubt(feeder.lines + number)
         elif abs(gain) > DOUBTFUL_GAIN * step:
             note = f"The head meter reads {gain:+.1f}% from this tap's voltage, so the tap or the meter may be off."
@@ -119,7 +129,9 @@ class _Rows:
 
     def _has_level(self, row: int) -> bool:
         """Whether the MV voltage in a meter's zone is measured, or enough taps there fit the books to vouch for it."""
-        feeder, lost = parted(self._model.feeder, [one for one in self._model.fitted.misfits if one.hides_level])
+        feeder, lost = parted(
+            self._model.feeder, [one for one in self._model.fitted.misfits if one.hides_level or one.branch >= 0]
+        )
         heard = ~np.isnan(self._model.metering.factor) & ~lost & (feeder.meter_zone == feeder.meter_zone[row])
         tapped = heard[feeder.heads] & ~feeder.is_customer
         agree = np.isclose(self._model.fitted.taps.last, feeder.tap_percent)[tapped]
@@ -138,7 +150,12 @@ def misfit_table(model: NetworkModel) -> pd.DataFrame:
         for misfit in sorted(part.fitted.misfits, key=lambda one: (list(Cause).index(one.cause), -abs(one.size))):
             feeder, meters = part.feeder, part.metering.meter[misfit.meters(part.feeder)]
             element = feeder.name[misfit.branch] if misfit.branch >= 0 else feeder.bus[-1]
-            rows.append((element, str(misfit.cause), ", ".join(meters[meters != ""]), _reason(model, feeder, misfit)))
+            cause, reason = misfit.cause, _reason(model, feeder, misfit)
+            if cause == Cause.OTHER_BUS and any(
+                one.cause in (Cause.OPEN_POINT, Cause.RING) for one in part.fitted.misfits
+            ):
+                cause, reason = Cause.UNEXPLAINED, f"{reason} That may only follow from the feeder's other misfits."
+            rows.append((element, str(cause), ", ".join(meters[meters != ""]), reason))
     return pd.DataFrame(rows, columns=["element", "cause", "meters", "reason"])
 
 
@@ -153,7 +170,7 @@ def _reason(model: NetworkModel, feeder: Feeder, misfit: Misfit) -> str:
         case Cause.OTHER_FEEDER:
             return (
                 f"Its voltage moves by {size} against the rest and follows no bus here. It is probably fed from "
-                "elsewhere, or its head meter is on another transformer."
+                "elsewhere, has a tap changer that the books lack, or has another transformer's head meter."
             )
         case Cause.OPEN_POINT if misfit.branch < 0:
             return (
@@ -168,7 +185,7 @@ def _reason(model: NetworkModel, feeder: Feeder, misfit: Misfit) -> str:
             through = f", such as {examples(ties)}, which the books have open" if ties else ""
             return (
                 f"The voltages beyond it move together by {size} against the rest. That part may be fed another way"
-                f"{through}, or may have load or generation that no meter shows."
+                f"{through}, or may have load or generation that no meter shows. Check this line's own ohms too."
             )
         case Cause.VOLTAGE_CONTROL if misfit.branch < 0:
             return (
@@ -183,13 +200,23 @@ def _reason(model: NetworkModel, feeder: Feeder, misfit: Misfit) -> str:
                 "its vars, by more than losses explain. Look for an MV customer, a generator, a capacitor or a "
                 "transformer that the books lack or have on another feeder."
             )
+        case Cause.RING:
+            return (
+                f"It fits {misfit.size:.2g} times its booked impedance, and other lines are as far off. A ring may be "
+                "closed that the books have open."
+            )
+        case Cause.REACTIVE:
+            return (
+                f"Its X fits {misfit.size:.2g} times the booked value while its R does not follow, as it would for "
+                "another rating. Check the reactive power that its head meter reports."
+            )
         case Cause.UNIT if misfit.branch < 0:
             return (
                 f"The usual transformer has {misfit.size:.2g} times its booked reactance. Check the unit of the "
                 "powers, and of kva and uk_percent."
             )
         case Cause.UNIT:
-            return f"It fits about {misfit.size:.2g} times its booked impedance or beyond; check its unit, and for a parallel path."
+            return f"It fits {misfit.size:.2g} times its booked impedance; check its unit, and for a parallel path."
     return (
         f"On days that it was not fitted to, the model misses this voltage by {size}, which is large beside its drops."
     )

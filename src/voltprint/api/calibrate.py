@@ -30,6 +30,7 @@ from voltprint.io.results.folder import ARRAYS, STRUCTURE, write_folder
 from voltprint.io.results.stored_model import model_files, read_calibration, stored_files
 from voltprint.io.tables.csv import to_csv
 from voltprint.io.tables.sources import Source
+from voltprint.model.books import SourceBus
 from voltprint.model.faults import fault_notes, fault_table
 from voltprint.model.feeders import part_of
 from voltprint.model.holidays import Holidays
@@ -113,9 +114,8 @@ class Earlier:
         for part, one in zip(self.model.feeders, feeders, strict=True):
             measurements = self.model.on_same_clock(one.measurements, self.name)
             self.model.check_later(part, measurements, self.name)
-            later.append(
-                MeteredFeeder(part_of(books, one.feeder.name), measurements, one.metering.or_else(part.metering))
-            )
+            feeder, metering = part_of(books, one.feeder.name), one.metering.or_else(part.metering)
+            later.append(MeteredFeeder(feeder, measurements, metering, one.repairs))
         return later
 
 
@@ -138,7 +138,7 @@ def calibrate(
     method: CalibrationMethod = "auto",
     regimes: bool | None = None,
     holidays: HolidaySource = None,
-    source_bus: str | None = None,
+    source_bus: SourceBus = None,
     update: CalibrationSource | None = None,
     seed: int = 0,
     timezone: str | None = None,
@@ -155,12 +155,12 @@ def calibrate(
     Args:
         readings: Files, folders or frames with ``timestamp``, ``meter``, ``voltage``, ``p_kw`` and ``q_kvar``.
         meters: The records, with ``meter``, ``role`` and ``transformer``.
-        network: A folder with ``lines.csv`` and ``transformers.csv``, those two as a pair of frames or files, or a
-            pandapower network or its JSON file.
+        network: A folder with ``lines.csv``, ``transformers.csv`` and any ``capacitors.csv``; those as a tuple of
+            frames or files; or a pandapower network or its JSON file.
         method: ``auto``, or one of the paper's solvers: ``ls``, ``mcmc`` and ``smbo``.
         regimes: Whether to fit each operating regime apart. By default ``auto`` decides, and the others do not.
         holidays: A file or frame with a ``date`` column, the dates themselves, or a country code such as ``DE``.
-        source_bus: The bus at which the feeder starts, where the network leaves that open.
+        source_bus: The bus or buses that are fed from above, where the network leaves that open.
         update: An earlier calibration of this feeder, or its folder, to carry on with later readings.
         seed: For the random draws of the paper's solvers.
         progress: Called with each step's name and the share of it that is done.

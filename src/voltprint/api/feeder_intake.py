@@ -11,9 +11,9 @@ from voltprint.model.feeders import feeders_of, mv_loads
 from voltprint.model.network import Feeder, Measurements, Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings, Samples
-from voltprint.model.records import Records
+from voltprint.model.records import Records, Repairs
 from voltprint.numerics.arrays import Texts
-from voltprint.preprocess.cleaning import clean_feeder
+from voltprint.preprocess.cleaning import mend_feeder
 from voltprint.preprocess.feeder_meters import (
     Metering,
     by_source_meter,
@@ -34,6 +34,8 @@ class MeteredFeeder:
     feeder: Feeder
     measurements: Measurements
     metering: Metering
+    repairs: Repairs
+    """The faults of power and clock that were mended, to be mended in later readings too."""
 
 
 def for_calibration(
@@ -65,9 +67,9 @@ def for_calibration(
         ]
     else:
         parts = by_source_meter(feeders_of(network), current, readings)
-    metered, refusals = [], []
+    metered, refusals, repairs = [], [], earlier.installations.repairs if earlier else {}
     for feeder, source, counts in parts:
-        one = _measured(readings, feeder, place_meters(feeder, current, source), counts, samples.name, intake)
+        one = _measured(readings, feeder, place_meters(feeder, current, source), counts, repairs, samples.name, intake)
         try:
             check_for_calibration(one.measurements, samples.name, notes)
             metered.append(one)
@@ -83,7 +85,7 @@ def for_calibration(
             f"Did not use {counted(len(idle), 'meter')}, as no calibrated feeder has a place for it: {examples(idle)}."
         )
         notes.append(Note(text, NoteCode.NOT_USED))
-    return metered, network, records
+    return metered, network, replace(records, repairs={k: own for one in metered for k, own in one.repairs.items()})
 
 
 def for_prediction(samples: Samples, model: NetworkModel, intake: Intake) -> tuple[list[MeteredFeeder], Samples]:
@@ -103,7 +105,15 @@ def for_prediction(samples: Samples, model: NetworkModel, intake: Intake) -> tup
     readings = intake.on_time_grid(samples)
     join_replaced(readings, installed.service_point, intake.notes)
     return [
-        _measured(readings, one.feeder, one.metering.meter, one.metering.counts_source, samples.name, intake)
+        _measured(
+            readings,
+            one.feeder,
+            one.metering.meter,
+            one.metering.counts_source,
+            installed.repairs,
+            samples.name,
+            intake,
+        )
         for one in model.feeders
     ], samples
 
@@ -122,17 +132,17 @@ def _in_service(readings: Readings, records: Records, listed: set[str], notes: l
 
 
 def _measured(
-    readings: Readings, feeder: Feeder, placed: Texts, counts_source: bool, name: str, intake: Intake
+    readings: Readings, feeder: Feeder, placed: Texts, counts_source: bool, earlier: Repairs, name: str, intake: Intake
 ) -> MeteredFeeder:
     intake.progress("Checking the readings", 0)
     readings = readings.take(np.flatnonzero(np.isin(readings.meter, placed)))
     for power in (readings.p_kw, readings.q_kvar):
         if power is not None and not counts_source:
             power[readings.meter == placed[0]] = np.nan
-    readings, faults = clean_feeder(readings, feeder, placed)
+    readings, faults, repairs = mend_feeder(readings, feeder, placed, earlier, name)
     intake.faults += [fault for fault in faults if fault not in intake.faults]
     measurements, metering = measure(feeder, placed, readings, name)
-    return MeteredFeeder(feeder, measurements, replace(metering, counts_source=counts_source))
+    return MeteredFeeder(feeder, measurements, replace(metering, counts_source=counts_source), repairs)
 
 
 def _only(samples: Samples, meters: Collection[str], notes: list[Note]) -> Samples:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from voltprint.impedance.mv_flow import mv_power_flow
 from voltprint.impedance.mv_model import Fitted
 from voltprint.model.feeders import Calibrated, Peak, calibrated, feeders_of
 from voltprint.model.holidays import Holidays
@@ -25,6 +26,14 @@ class FeederModel:
     peak: Peak
     """What ``export`` loads the feeder with."""
 
+    @property
+    def calibrated(self) -> Calibrated:
+        """What this changes in the network."""
+        feeder, peak, value = self.feeder, self.peak, self.fitted.estimates.value
+        state = peak.zone_v[:, None], peak.power_va[..., None], None, peak.steps_on[:, None]
+        ratio = peak.zone_v[1:] / mv_power_flow(feeder, value[..., None], *state).voltage[list(feeder.regulators), 0]
+        return Calibrated(feeder, value, self.fitted.taps.last, self.metering.meter, peak, ratio)
+
 
 @dataclass(frozen=True)
 class NetworkModel:
@@ -44,11 +53,7 @@ class NetworkModel:
     @property
     def network(self) -> Network:
         """The books with the estimates, the last taps, the meters and the peak's loads written in."""
-        parts = [
-            Calibrated(one.feeder, one.fitted.estimates.value, one.fitted.taps.last, one.metering.meter, one.peak)
-            for one in self.feeders
-        ]
-        return calibrated(self.books, parts)
+        return calibrated(self.books, [one.calibrated for one in self.feeders])
 
     def on_same_clock(self, measurements: Measurements, name: str) -> Measurements:
         """New readings in the calibration's time zone, so that hours of the day and tap changes line up."""

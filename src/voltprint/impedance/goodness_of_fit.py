@@ -1,27 +1,30 @@
 """Test whether a fitted feeder explains its readings, and find the likely cause where it does not.
 
-A meter's noise does not last from one reading to the next, and a fault of the model does. So the size of a residual r is
-taken as √(mean of r(t) r(t - 1)), and is compared with the voltage drops that the model does explain.
+A meter's noise does not last from one reading to the next, and a fault of the model does. So the size of a residual r
+is taken as √(mean of r(t) r(t - 1)), and is compared with the voltage drops that the model does explain.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
+from scipy.special import bdtrc
 
-from voltprint.impedance.loads import bridged
+from voltprint.impedance.loads import bridged, source_level
 from voltprint.impedance.mv_fit import Fit
 from voltprint.impedance.mv_flow import mv_power_flow
-from voltprint.impedance.mv_model import Conditions, Reading
+from voltprint.impedance.mv_model import Conditions, Estimates, Reading
+from voltprint.impedance.mv_prior import CENTRE, Kind
 from voltprint.model.misfits import APART, LARGE, MISPLACED, Cause, Misfit, parted
 from voltprint.model.network import Feeder
 from voltprint.model.notes import ErrorCode, InputError
 from voltprint.numerics.arrays import TINY, Bools, Floats, mean_or_zero, median, spread
 
 MOST_DROP = 0.15
-"""No single line drops this share of the voltage at its usual load. A whole MV feeder is planned for a third of that."""
+"""No single line drops this share of the voltage at its usual load. A whole feeder is planned for a third of that."""
 UNBALANCED = 0.03
-"""The share of the load that the source's power may differ by from the heads' and the losses: three meters' tolerances."""
+"""The share of the load by which the source's power may differ from the heads' and the losses, by meter error."""
 WANDERING = 0.01
 """The same for the part of that difference which changes, and does not follow the load."""
 SLIGHT = 2e-4
@@ -32,10 +35,18 @@ STANDS_OUT = 3
 """A group of meters is parted from the rest only if its residual is this many times that of the usual meter."""
 BETTER_BUS = 0.5
 """Another bus fits a head if it leaves under this share of the residual's variance."""
-SLIP = 6
-"""A value this many times off is not another conductor or size."""
-WHOLESALE = 1.4
-"""If the usual transformer's X is this many times off, the fault is not in single nameplates."""
+SLIP = {"line": 4.0, "transformer": 6.0}
+"""A value this many times off is not just another conductor or size."""
+STEPPED = 0.3
+"""Taps and capacitors hold still and then jump, so the usual move has under this share of the moves' variance."""
+LOW_LINES = 0.03
+"""The share of lines that are expected to have a much thicker conductor than is booked."""
+OTHER_PLATE = 0.2
+"""A reactance within this share of a nameplate's fits it."""
+WHOLESALE = 1.7
+"""Short-circuit voltages of 4% and 6% differ by less. So no nameplate explains an X this far off, alone or in all."""
+Finding: TypeAlias = tuple[list[Misfit], float]
+"""Some misfits, and the variance of the residuals that they explain."""
 
 
 def lasting(residual: Floats) -> Floats:
@@ -77,10 +88,14 @@ def unmetered_plant(given: Conditions) -> list[Misfit]:
         wrong = np.quantile(carried, 0.9) > 1.5e3 * feeder.kva[known.unmetered].sum() + UNBALANCED * size
     else:
         total = load.sum(axis=1)
-        causes = np.vstack([np.ones(reporting.sum()), *total / size, (total**2).sum(axis=0) / size**2])
+        causes = np.vstack(
+            [np.ones(reporting.sum()), *total / size, (total**2).sum(axis=0) / size**2, *known.steps_on[:, reporting]]
+        )
         tame = np.clip(surplus, *np.quantile(surplus, [0.02, 0.98], axis=1, keepdims=True))
         left = tame - tame @ np.linalg.pinv(causes) @ causes
-        losses = np.abs(np.mean(given.measurements.power_va[:, 0, reporting] - surplus - total, axis=1))
+        banks = known.banks_va[:, reporting]
+        losses = np.abs(np.mean(given.measurements.power_va[:, 0, reporting] - surplus - total - banks, axis=1))
+        losses += np.abs(banks).mean(axis=1) / 3
         wrong = np.any(
             (np.abs(tame.mean(axis=1)) > UNBALANCED * size + losses / 2) | (lasting(left) > WANDERING * size)
         )
@@ -90,8 +105,7 @@ def unmetered_plant(given: Conditions) -> list[Misfit]:
 def _surplus(given: Conditions) -> Floats:
     """The source's watts and vars beyond those of the loads and the booked losses."""
     feeder, measured = given.feeder, given.measurements
-    level = bridged(measured.voltage_v[0] / feeder.nominal_v - 1)[0] + 1
-    zone_v, known = np.outer(feeder.zone_v, level), given.loads
+    zone_v, known = np.outer(feeder.zone_v, source_level(feeder, measured)), given.loads
     flow = mv_power_flow(feeder, feeder.booked[..., None], zone_v, known.guess, None, known.steps_on)
     return measured.power_va[:, 0] - flow.source_power
 
@@ -121,12 +135,11 @@ def out_of_place(fit: Fit) -> list[Misfit]:
     """The heads that follow another bus's voltage than their own; or else the group that most clearly follows none."""
     reading, residual = fit.errors()
     residual = residual - mean_or_zero(residual, 1)[:, None]
-    apart = _apart(fit, reading, residual)
-    moved = _on_other_buses(fit, reading, residual)
-    # A head that another bus explains is not on another feeder, but a group that moves together is tried first.
-    if apart and (apart.branch < fit.given.feeder.lines or apart.branch not in [misfit.branch for misfit in moved]):
-        return [apart]
-    return moved
+    (apart, by_parting), (moved, by_moving) = _apart(fit, reading, residual), _on_other_buses(fit, reading, residual)
+    # A head that another bus explains is not on another feeder, although to leave it out would explain still more.
+    if moved and (by_moving > by_parting or apart[0].branch in [misfit.branch for misfit in moved]):
+        return moved
+    return apart
 
 
 def unexplained(fit: Fit, held: Bools) -> list[Misfit]:
@@ -138,21 +151,29 @@ def unexplained(fit: Fit, held: Bools) -> list[Misfit]:
     return [Misfit(Cause.UNEXPLAINED, feeder.lines + int(k), float(error[k])) for k in np.flatnonzero(error > most)]
 
 
-def unit_slips(feeder: Feeder, factor: Floats, informed: Bools) -> list[Misfit]:
-    """The elements that are further from the books than any wrong conductor or size, alone or all together.
+def implausible(feeder: Feeder, found: Estimates, booked: Floats) -> list[Misfit]:
+    """The estimates that are further from the books than a wrong conductor or rating explains, alone or together.
 
     Args:
         feeder: The network as booked.
-        factor: Each estimate over its booked value, as ``PARAMETERS`` by branch.
-        informed: Which of them the readings tell.
+        found: The estimates.
+        booked: The booked values at the same taps.
     """
-    off = np.abs(np.log(np.where(informed, factor, 1)[:2]))
-    slipped = np.flatnonzero(off.max(axis=0) > np.log(SLIP))
-    misfits = [Misfit(Cause.UNIT, int(k), float(factor[off[:, k].argmax(), k])) for k in slipped]
-    reactance = factor[1, feeder.lines :][informed[1, feeder.lines :]]
+    line, informed = np.arange(len(feeder.name)) < feeder.lines, found.informed[:2]
+    factor = np.divide(found.value[:2], booked[:2], out=np.ones(informed.shape), where=informed)
+    reactance = factor[1, ~line & informed[1]]
     if len(reactance) >= 3 and abs(np.log(usual := float(np.median(reactance)))) > np.log(WHOLESALE):
         return [Misfit(Cause.UNIT, -1, usual)]
-    return misfits
+    r, x = np.abs(np.log(factor) - np.outer([CENTRE[Kind.TRANSFORMER_R], 0], ~line) * informed)
+    # A line's X alone may be that of an overhead line where a cable is booked.
+    slipped = np.where(line, r > np.log(SLIP["line"]), np.maximum(r, x) > np.log(SLIP["transformer"]))
+    # More lines than chance allows that all conduct too well have a path beside them.
+    low = line & (factor[0] < 1) & (found.far_off[0] > 0.7)
+    ring = low & (low.sum() > 1) & (bdtrc(max(low.sum() - 1, 0), max(np.sum(line & informed[0]), 1), LOW_LINES) < 0.05)
+    # A wrong rating moves R and X together.
+    reactive = ~line & informed.all(axis=0) & (x > np.maximum(np.log(WHOLESALE), 2 * r))
+    cause = np.select([ring, reactive, slipped], [Cause.RING, Cause.REACTIVE, Cause.UNIT], "")
+    return [Misfit(Cause(cause[k]), k, float(factor[int(not line[k]), k])) for k in np.flatnonzero(cause).tolist()]
 
 
 def _drops(feeder: Feeder, reading: Reading) -> Floats:
@@ -172,7 +193,7 @@ def _shown(feeder: Feeder, reading: Reading, residual: Floats) -> Floats:
     return drops.std(axis=1)
 
 
-def _apart(fit: Fit, reading: Reading, residual: Floats) -> Misfit | None:
+def _apart(fit: Fit, reading: Reading, residual: Floats) -> Finding:
     """The branch beyond which the meters' residuals differ most from the others', if that is beyond doubt."""
     feeder, heard = fit.given.feeder, np.asarray(~np.isnan(residual).all(axis=1))
     zone = np.r_[feeder.zone[feeder.parent], 0]
@@ -192,51 +213,64 @@ def _apart(fit: Fit, reading: Reading, residual: Floats) -> Misfit | None:
     usual = median(lasting(left - median(left[within[branch]], 0))[within[branch]], 0) if size[branch] else 0
     shown = np.std(contrast[branch] @ _drops(feeder, reading))
     if size[branch] <= max(EXPLAINED * shown, 2 * SLIGHT, STANDS_OUT * usual):
-        return None
-    if branch == len(feeder.name):
-        return Misfit(Cause.VOLTAGE_CONTROL if size[-1] > LARGE else Cause.OPEN_POINT, -1, float(size[-1]))
-    if branch >= feeder.lines:
-        return Misfit(Cause.OTHER_FEEDER, branch, float(size[branch]))
-    # Taps and capacitors hold still, and then jump.
+        return [], 0
     jumps = np.diff(gap[branch])
-    stepped = spread(jumps) ** 2 < 0.3 * np.mean(jumps**2)
-    return Misfit(Cause.VOLTAGE_CONTROL if stepped else Cause.OPEN_POINT, branch, float(size[branch]))
+    if branch == len(feeder.name):
+        cause = Cause.VOLTAGE_CONTROL if size[branch] > LARGE else Cause.OPEN_POINT
+    elif spread(jumps) ** 2 < STEPPED * np.mean(jumps**2) and branch < feeder.lines:
+        cause = Cause.VOLTAGE_CONTROL
+    else:
+        cause = Cause.OPEN_POINT if branch < feeder.lines else Cause.OTHER_FEEDER
+    return [Misfit(cause, branch if branch < len(feeder.name) else -1, float(size[branch]))], float(strength[branch])
 
 
-def _on_other_buses(fit: Fit, reading: Reading, residual: Floats) -> list[Misfit]:
+def _on_other_buses(fit: Fit, reading: Reading, residual: Floats) -> Finding:
     """The head that another node's voltage fits best, beside its own load; with its partner if two were swapped."""
     feeder, flow = fit.given.feeder, reading.flow
     nodes = np.log(np.abs(flow.phasor[np.r_[: feeder.lines, -1]]) * reading.zone_v[feeder.zone])
     nodes -= np.log(reading.zone_v[0])
     nodes -= nodes.mean(axis=1, keepdims=True)
-    products = _lagged_products(nodes, nodes)
-    found: dict[int, tuple[float, Misfit]] = {}
-    for number in np.flatnonzero(~np.isnan(residual[feeder.heads]).all(axis=1)).tolist():
-        branch = feeder.lines + number
-        home, load = feeder.parent[branch], flow.power[:, branch] - flow.power[:, branch].mean(axis=1, keepdims=True)
-        basis = np.linalg.svd(load, full_matrices=False)[2]
+    squares = np.mean(nodes[:, 1:] * nodes[:, :-1], axis=1)
+    heads = np.flatnonzero(~np.isnan(residual[feeder.heads]).all(axis=1))
+    if not len(heads):
+        return [], 0
+    branch, left = feeder.lines + heads, np.zeros((len(heads), len(nodes)))
+    home = feeder.parent[branch]
+    for k, number in enumerate(heads.tolist()):
+        load = flow.power[:, branch[k]]
+        basis = np.linalg.svd(load - load.mean(axis=1, keepdims=True), full_matrices=False)[2]
         # Its voltage at its HV terminals, less each node's, and less what its own load explains of that.
-        own = np.vstack([np.nan_to_num(residual[1 + number]) + nodes[home], basis])
-        weight = (own[0] - nodes[home]) @ basis.T + (nodes[home] @ basis.T - nodes @ basis.T)
-        mix = np.column_stack([np.ones(len(nodes)), -weight])
-        left = np.diag(products) - 2 * np.sum(mix * _lagged_products(nodes, own), axis=1)
-        left += np.sum(mix @ _lagged_products(own, own) * mix, axis=1)
-        best = int(left.argmin())
-        if left[home] > SLIGHT**2 and left[best] < BETTER_BUS * left[home]:
-            node = best if best < feeder.lines else -1
-            found[branch] = left[home] - left[best], Misfit(Cause.OTHER_BUS, branch, float(np.sqrt(left[home])), node)
-    if not found:
-        return []
-    first = max(found.values(), key=lambda one: one[0])[1]
-
-    def distance(node: int | None, branch: int) -> float:
-        return float(np.sum((nodes[node] - nodes[feeder.parent[branch]]) ** 2))
-
-    for _, second in found.values():
-        pairs = (first, second), (second, first)
-        if all(distance(a.other, b.branch) < BETTER_BUS**2 * distance(a.other, a.branch) for a, b in pairs):
-            return [replace(a, cause=Cause.SWAPPED_HEADS, other=b.branch) for a, b in pairs]
-    return [first]
+        own = np.vstack([np.nan_to_num(residual[1 + number]) + nodes[home[k]], basis])
+        mix = np.column_stack([np.ones(len(nodes)), nodes @ basis.T - own[0] @ basis.T])
+        left[k] = squares - 2 * np.sum(mix * _lagged_products(nodes, own), axis=1)
+        left[k] += np.sum(mix @ _lagged_products(own, own) * mix, axis=1)
+    left = np.maximum(left, 0) + SLIGHT**2 / 4
+    at_home, best = left[np.arange(len(heads)), home], left.min(axis=1)
+    moved, size = (
+        (at_home > max(SLIGHT**2, STANDS_OUT * np.median(best))) & (best < BETTER_BUS * at_home),
+        np.sqrt(at_home),
+    )
+    moved, gain = moved & (best < STANDS_OUT**2 * np.median(best)), at_home - best
+    off = at_home > STANDS_OUT**2 * np.median(best)
+    # [i, j]: whether head i fits the place of transformer j, and whether it fits that nameplate and not its own.
+    there = left[:, home] < (best + np.where(moved, (at_home - best) / 4, at_home / 4))[:, None]
+    tree = np.vstack([feeder.tree[: feeder.lines], np.zeros(len(feeder.name))])
+    shared = tree[left.argmin(axis=1)] * np.hypot(*feeder.booked[:2]) @ tree[home].T
+    there |= moved[:, None] & (shared > np.diag(shared)[:, None])
+    plate = np.abs(np.log(fit.model.impedance[1, branch, None] + TINY) - np.log(feeder.booked[1, branch] + TINY))
+    plate = (plate < OTHER_PLATE) & (np.diag(plate) > 1.5 * OTHER_PLATE)[:, None]
+    place = there & moved[:, None]
+    swapped = place & (place.T | plate.T | plate & off) | (there & plate) & (there & plate).T
+    if swapped.any():
+        i, j = np.unravel_index(np.argmax(swapped * (at_home + at_home[:, None] + plate.T)), swapped.shape)
+        return [
+            Misfit(Cause.SWAPPED_HEADS, int(branch[a]), float(size[a]), int(branch[b])) for a, b in ((i, j), (j, i))
+        ], gain[[i, j]].sum() + TINY
+    if not moved.any():
+        return [], 0
+    i = np.argmax(moved * gain)
+    node = int(left[i].argmin())
+    return [Misfit(Cause.OTHER_BUS, int(branch[i]), float(size[i]), node if node < feeder.lines else -1)], gain[i]
 
 
 def _lagged_products(first: Floats, second: Floats) -> Floats:

@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from voltprint.impedance.mv_flow import mv_power_flow
+from voltprint.impedance.capacitors import switching
 from voltprint.model.network import Feeder, Measurements
-from voltprint.numerics.arrays import Bools, Floats, spread
+from voltprint.numerics.arrays import Bools, Floats
 from voltprint.numerics.common_mode import leading_eigenvectors
 
 PATTERNS = 4
 """How many of the metered loads' main patterns an unmetered load may follow."""
 DRIVERS = ("load", "recent load", "winter", "spring", "night", "morning")
 """What a conductor's temperature, and so its resistance, is taken to follow."""
-CLEAR_JUMP = 4
-"""How many of its usual steps the surplus of vars must jump to show a switching."""
 LAG_HOURS = 3.0
 """The thermal time constant of a distribution transformer's oil."""
 
@@ -76,61 +74,20 @@ def loads(feeder: Feeder, measurements: Measurements) -> Loads:
         doubt[kind, number] = np.minimum(distance / 8, 1) * rating[number] ** 2
     doubt *= np.any(~np.isnan(source[:, None]), axis=2, keepdims=True)
     share = doubt / np.maximum(doubt.sum(axis=1, keepdims=True), 1e-9)
-    steps_on, banks_va = switching(feeder, measurements, load)
+    level = source_level(feeder, measurements)
+    steps_on = switching(feeder, measurements, load, level)
+    step_va = np.array(
+        [bank.step_siemens * feeder.zone_v[feeder.zone[bank.node]] ** 2 for bank in feeder.banks], complex
+    )
+    banks_va = np.stack([step_va.real, -step_va.imag]) @ steps_on * level**2
     surplus = np.stack([bridged(row)[0] for row in source - banks_va - load.sum(axis=1)])
     flicker = surplus - gaussian_filter1d(surplus, 1.5, mode="nearest")
     return Loads(load, ~np.isnan(head), share, surplus - flicker, flicker, steps_on, banks_va)
 
 
-def switching(feeder: Feeder, measurements: Measurements, load: Floats) -> tuple[Floats, Floats]:
-    """Find when each capacitor or reactor was switched, from jumps in the source's vars that the loads do not show.
-
-    A jump counts where it is near a whole number of a bank's steps and far beyond the usual ones. Of banks of equal size,
-    it goes to the first that can take it. A bank that never jumps has the number of steps that best balances the vars,
-    or stays as booked if some load is unmetered.
-
-    Args:
-        feeder: The network, for its banks.
-        measurements: Cleaned readings.
-        load: Each transformer's watts and vars, of shape (2, transformers, times).
-
-    Returns:
-        ``Loads.steps_on`` and ``Loads.banks_va``.
-    """
-    banks, count = feeder.banks, len(measurements.times)
-    steps_on = np.array([np.full(count, bank.steps_on) for bank in banks], float).reshape(-1, count)
-    level = bridged(measurements.voltage_v[0] / feeder.nominal_v - 1)[0] + 1
-    step_va = np.array([b.step_siemens.conjugate() * feeder.zone_v[feeder.zone[b.node]] ** 2 for b in banks], complex)
-    if banks and not np.isnan(measurements.power_va[1, 0]).all():
-        flow = mv_power_flow(feeder, feeder.booked[..., None], np.outer(feeder.zone_v, level), load, None, 0 * steps_on)
-        surplus = bridged((measurements.power_va[1, 0] - flow.source_power[1]) / level**2)[0]
-        steps_on = _switched(
-            feeder, step_va.imag, surplus, not np.isnan(measurements.power_va[1, feeder.heads]).all(axis=1).any()
-        )
-    return steps_on, np.stack([step_va.real, step_va.imag]) @ steps_on * level**2
-
-
-def _switched(feeder: Feeder, step_var: Floats, surplus: Floats, all_metered: bool) -> Floats:
-    jump, most = np.diff(surplus, prepend=surplus[0]), np.array([bank.steps for bank in feeder.banks])
-    steps_on, size = np.zeros((len(most), len(surplus))), np.where(step_var == 0, np.inf, step_var)
-    for time in np.flatnonzero(np.abs(jump) > max(CLEAR_JUMP * spread(jump), 0.6 * np.abs(size).min())):
-        for _ in most:  # Several banks may switch at once.
-            now, before = steps_on[:, time], steps_on[:, : time + 1]
-            moves = np.clip(
-                np.round(jump[time] / size), before.max(axis=1) - most - now, before.min(axis=1) + most - now
-            )
-            bank = np.abs(jump[time] - moves * step_var).argmin()
-            steps_on[bank, time:] += moves[bank]
-            jump[time] -= moves[bank] * step_var[bank]
-    steps_on -= steps_on.min(axis=1, keepdims=True)
-    spare = most - steps_on.max(axis=1)
-    always = np.minimum(
-        [bank.steps_on * (not own.any()) for bank, own in zip(feeder.banks, steps_on, strict=True)], spare
-    )
-    for bank in np.argsort(-np.abs(step_var)) if all_metered else ():
-        left = np.median(surplus - step_var @ (steps_on + always[:, None]))
-        always[bank] = np.clip(always[bank] + np.round(left / size[bank]), 0, spare[bank])
-    return steps_on + always[:, None]
+def source_level(feeder: Feeder, measurements: Measurements) -> Floats:
+    """The source's voltage in per unit, with its gaps bridged. It is one where there is no source meter."""
+    return bridged(measurements.voltage_v[0] / feeder.nominal_v - 1)[0] + 1
 
 
 def patterns(feeder: Feeder, load: Loads) -> Floats:

@@ -1,6 +1,6 @@
 """The default calibration of an MV feeder, from cleaned measurements to estimates with their intervals."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import date
@@ -11,10 +11,10 @@ import pandas as pd
 
 from voltprint.impedance.goodness_of_fit import (
     allowing_for,
+    implausible,
     out_of_place,
     refuse_impossible_drops,
     unexplained,
-    unit_slips,
     unmetered_plant,
 )
 from voltprint.impedance.mv_fit import Fit
@@ -22,7 +22,7 @@ from voltprint.impedance.mv_model import Conditions, Estimates, Fitted, Memory, 
 from voltprint.impedance.mv_prior import REGIME, THERMAL, TOLERANCE, Unknowns, Warming
 from voltprint.impedance.regime_test import calendar_regimes, find_regimes
 from voltprint.impedance.regimes import Regimes
-from voltprint.model.misfits import Cause, Misfit, in_doubt
+from voltprint.model.misfits import APART, IMPLAUSIBLE, LARGE, Cause, Misfit, in_doubt
 from voltprint.model.network import Feeder, Measurements
 from voltprint.model.options import Progress, silent
 from voltprint.numerics.arrays import Bools, Floats, mean_or_zero, on_one_thread
@@ -80,19 +80,7 @@ def calibrate_feeder(
     refuse_impossible_drops(booked)
     sets, misfits = (earlier.regimes, [*earlier.misfits]) if earlier else (None, [])
     misfits += [] if Cause.UNMETERED_PLANT in [misfit.cause for misfit in misfits] else unmetered_plant(booked)
-    taps = None
-    for turn in count():
-        fit = _start(*allowing_for(booked, misfits), sets, holidays, earlier)
-        if taps:
-            fit.taps = taps
-        else:
-            fit.find_taps(steps=2)
-        fit.converge(2)
-        progress(STEP, 0.5 - 0.3 / (1 + turn))
-        if turn == MOST_TURNS or not (found := out_of_place(fit)):
-            break
-        misfits += found
-        taps = None if any(misfit.hides_level for misfit in found) else fit.taps
+    fit = _placed(booked, misfits, lambda *given: _start(feeder, *given, sets, holidays, earlier))
     fit.converge(4)
     progress(STEP, 0.6)
     times, diagnostics = measurements.times, dict[str, float]()
@@ -110,11 +98,40 @@ def calibrate_feeder(
     if not earlier:
         sets = (sets or find_regimes(feeder, measurements, holidays, fit.taps)) if regimes else None
         if sets:
-            fit = _start(fit.given, fit.hidden, sets, holidays).resuming(fit)
+            fit = _start(feeder, fit.given, fit.hidden, sets, holidays).resuming(fit)
             fit.converge(4)
     fitted = _finished(fit, sets, earlier, feeder, misfits)
     progress(STEP, 1)
     return replace(fitted, diagnostics={"resistance_follows": "regimes" if sets else "heat", **diagnostics})
+
+
+def _placed(booked: Conditions, misfits: list[Misfit], start: Callable[[Conditions, Floats], Fit]) -> Fit:
+    """A rough fit with its taps, started again without each thing that is out of place, which `misfits` gains."""
+    found = None
+    for turn in count():
+        # A small misfit spoils the impedances near it, but its meters still show the taps.
+        large = [one for one in misfits if one.size > LARGE or one.cause not in APART]
+        if found is None or any(one.size > LARGE for one in found):
+            fit = start(*allowing_for(booked, large))
+            fit.find_taps(steps=2)
+        if large != misfits:
+            taps, fit = fit.taps, start(*allowing_for(booked, misfits))
+            fit.taps = taps
+        fit.converge(2)
+        if turn == MOST_TURNS or not (found := out_of_place(fit)):
+            break
+        misfits += found
+    # Two heads that look swapped are only called so where the rest of the feeder is as the books have it.
+    swaps = [one for one in misfits if one.cause == Cause.SWAPPED_HEADS and one.other is not None]
+    if any(one.cause == Cause.OPEN_POINT for one in misfits):
+        parent = booked.feeder.parent
+        misfits[:] = [
+            replace(one, cause=Cause.OTHER_BUS, other=int(parent[one.other])) if one in swaps else one
+            for one in misfits
+        ]
+    else:
+        fit.taps = fit.taps.reset([one.branch - booked.feeder.lines for one in swaps], booked.feeder.tap_percent)
+    return fit
 
 
 def estimates(fit: Fit, warmth: Floats, regimes: bool) -> Estimates:
@@ -151,9 +168,14 @@ def widened(quantiles: Sequence[Floats], unmodelled: Floats) -> tuple[Floats, Fl
 
 
 def _start(
-    given: Conditions, hidden: Floats, sets: Regimes | None, holidays: Collection[date], earlier: Fitted | None = None
+    feeder: Feeder,
+    given: Conditions,
+    hidden: Floats,
+    sets: Regimes | None,
+    holidays: Collection[date],
+    earlier: Fitted | None = None,
 ) -> Fit:
-    feeder, warming = given.feeder, THERMAL
+    warming = THERMAL
     if sets:
         given, warming = copy(given), Warming(0, (REGIME,) * sets.count)
         given.waves = np.eye(sets.count)[:, sets.assign(given.measurements, holidays)]
@@ -165,7 +187,7 @@ def _start(
         heat, weight = _heat(given)
         patterns, usual, unmetered, likelihood = given.patterns(), heat / weight, given.loads.unmetered, None
     blank = replace(Model.booked(feeder), patterns=patterns, heating=np.zeros_like(usual), usual_heat=usual)
-    unknowns = Unknowns(feeder, blank, given.measurements, unmetered, warming)
+    unknowns = Unknowns(feeder, blank, given, unmetered, warming)
     return Fit(given, unknowns, Taps(earlier.taps.last if earlier else feeder.tap_percent), likelihood, hidden=hidden)
 
 
@@ -182,7 +204,7 @@ def _regimes_predict_better(
     """Whether these sets beat the thermal term on the `held` times; and the two errors in 10 kV, as diagnostics."""
     if sets.count == 1:
         return False, {}
-    other = _without(_start(fit.given, fit.hidden, sets, holidays).resuming(fit), held)
+    other = _without(_start(fit.given.feeder, fit.given, fit.hidden, sets, holidays).resuming(fit), held)
     thermal, regimes = (
         1e4 * float(mean_or_zero(np.abs(one.errors()[1][:, held]).ravel(), 0)) for one in (trial, other)
     )
@@ -204,10 +226,9 @@ def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None, feeder: Fe
         taps = earlier.taps.followed_by(taps, fit.given.measurements.times[0])
     values = estimates(fit, 1 + np.sum(fit.model.heating * (heat / weight - usual), axis=0), sets is not None)
     booked = feeder.at_taps(taps.last)
-    factor = np.divide(values.value, booked, out=np.ones_like(booked), where=booked > 0)
-    heard, misfits = fit.given.measurements.heard, [misfit for misfit in misfits if misfit.cause != Cause.UNIT]
+    heard, misfits = fit.given.measurements.heard, [misfit for misfit in misfits if misfit.cause not in IMPLAUSIBLE]
     blamed = in_doubt(feeder, misfits, heard)
-    misfits += [slip for slip in unit_slips(feeder, factor, values.informed) if slip.branch not in blamed]
+    misfits += [slip for slip in implausible(feeder, values, booked) if slip.branch not in blamed]
     values = _distrusted(values, booked, in_doubt(feeder, misfits, heard))
     reading, residual = fit.errors()
     model = with_controls(fit.given, with_weather(fit.given, fit.model, fit.taps, reading, residual), fit.taps, reading)
@@ -219,7 +240,7 @@ def _finished(fit: Fit, sets: Regimes | None, earlier: Fitted | None, feeder: Fe
 
 
 def _distrusted(values: Estimates, booked: Floats, blamed: dict[int, Misfit]) -> Estimates:
-    """The estimates with those in doubt set back to the books, or kept if they still fit better, and no longer narrow."""
+    """The estimates with those in doubt widened, and set back to the books unless they still fit better."""
     doubted = np.isin(np.arange(booked.shape[1]), list(blamed))
     kept = [k for k, misfit in blamed.items() if misfit.cause in (Cause.UNEXPLAINED, Cause.UNIT) and misfit.branch >= 0]
     informed = values.informed & (~doubted | np.isin(np.arange(booked.shape[1]), kept))

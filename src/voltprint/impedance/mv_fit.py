@@ -5,8 +5,9 @@ The residual of meter m at time t is its measured voltage over the modelled one,
     Vₘ / V₀ = gₘ / nₘ · (1 - Σ (R P + X Q) / U²),
 
 where V₀ is the source's voltage, gₘ the meter's gain and nₘ the turns ratio, and the sum is over the branches between
-the source and the meter. V₀ is unknown at each time, and so is the voltage beyond a regulator, so only the differences between meters count. Where every load
-below a meter is measured, its power less theirs also gives the losses, R I² + G U² and X I² + B U².
+the source and the meter. V₀ is unknown at each time, and so is the voltage beyond a regulator, so only the
+differences between meters count. Where every load below a meter is measured, its power less theirs also gives the
+losses, R I² + G U² and X I² + B U².
 
 The model itself is the full power flow. This linear form gives the Jacobian for the Gauss-Newton steps.
 """
@@ -205,6 +206,14 @@ class Fit:
             residual = np.where(kept, measured[kind, meter] - reading.power_va[kind, meter], np.nan) / size
             kept &= ~outliers(residual[None], POWER_FLOOR)[0]
             terms = power_terms(reading, kind, meter, own, feeder.lines, self.unknowns.entry)
+            if kind and not meter and feeder.banks:
+                step_var = np.array(
+                    [bank.step_siemens.imag * reading.zone_v[feeder.zone[bank.node]] ** 2 for bank in feeder.banks]
+                )
+                series = np.vstack([terms.series, -step_var * self.given.loads.steps_on])
+                terms = Sensitivities(
+                    np.r_[terms.entry, self.unknowns.entry["bank_size"]], np.ones((1, len(series))), series
+                )
             blocks.append(
                 (replace(terms, series=(terms.series / size)[:, kept]), residual[None, kept], POWER_FLOOR, False)
             )
@@ -265,6 +274,12 @@ def voltage_terms(
         parts.append((gain[feeder.heads], loaded, -flow.power[kind, own]))
         parts.append((gain[:1], surplus, -flow.source_power[kind, None]))
         parts.append((entry["noise"][[kind]], surplus, -known.flicker[[kind]]))
+        if kind and feeder.banks:
+            # A step of B siemens lifts a voltage by B times the X that they share, and hides B U² of unmetered vars.
+            siemens = np.array([bank.step_siemens.imag for bank in feeder.banks])
+            nodes = [bank.node for bank in feeder.banks]
+            shared = feeder.meter_path * model.impedance[1] @ np.vstack([feeder.path, 0 * feeder.path[0]])[nodes].T
+            parts.append((entry["bank_size"], siemens * (shared + surplus * level[nodes] ** 2), known.steps_on))
         for shape, entries in zip(shapes[kind], entry["unmetered"][kind].T, strict=True):
             parts.append((entries, loaded * 1e3 * feeder.kva, shape * ~known.measured[kind]))
     return replace(_joined(parts, wanted), whole=whole)

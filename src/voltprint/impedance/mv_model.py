@@ -50,8 +50,12 @@ class Model:
     """The drivers' values at which R is as in ``impedance``."""
     uk_slope: Floats
     """The relative change in each transformer's percent impedance for one of its turns, about its last tap."""
+    bank_size: Floats
+    """Each capacitor's or reactor's admittance over the booked one."""
     regulation: Floats
     """For each regulator, the weights of ``_regulator_inputs`` that give its output in volts: (regulators, 4)."""
+    fixed_steps: Floats
+    """The steps that each bank had on throughout, or NaN if it was switched."""
     held_v: Floats
     """The voltage that an on-load tap changer holds each meter at, or NaN."""
 
@@ -70,7 +74,9 @@ class Model:
             heating=heating,
             usual_heat=heating,
             uk_slope=np.zeros(count),
+            bank_size=np.ones(len(feeder.banks)),
             regulation=np.outer(feeder.zone_v[1:], [1, 0, 0, 0]),
+            fixed_steps=np.full(len(feeder.banks), np.nan),
             held_v=np.full(1 + 2 * count, np.nan),
         )
 
@@ -106,6 +112,11 @@ class Taps:
         """These taps, and then those of a record that begins at `start`."""
         between = [TapChange(int(k), start, float(later.first[k])) for k in np.flatnonzero(later.first != self.last)]
         return Taps(self.first, (*self.changes, *between, *later.changes))
+
+    def reset(self, transformers: list[int], percent: Floats) -> "Taps":
+        """With these transformers at their entries of `percent` throughout."""
+        first = np.where(np.isin(np.arange(len(percent)), transformers), percent, self.first)
+        return Taps(first, tuple(change for change in self.changes if change.transformer not in transformers))
 
     def at(self, times: pd.DatetimeIndex) -> Floats:
         """Each tap at each time: (transformers, times)."""
@@ -180,7 +191,9 @@ class Conditions:
         for _ in range(3 if known.share.any() and not start else 1):
             losses = start.source_power - start.power[:, own].sum(axis=1) if start else known.banks_va
             load += known.share * (supplied - losses - load.sum(axis=1))[:, None]
-            start = flow = mv_power_flow(feeder, impedance, zone_v, load, start, known.steps_on)
+            start = flow = mv_power_flow(
+                feeder, impedance, zone_v, load, start, known.steps_on * model.bank_size[:, None]
+            )
         turns = (feeder.hv_v / feeder.lv_v)[:, None] * (1 + tap / 100)
         voltage = np.vstack([zone_v[0], flow.voltage[own] / turns, flow.sent_voltage[own]])
         power = np.concatenate([flow.source_power[:, None], flow.power[:, own], flow.sent_power[:, own]], axis=1)
@@ -269,7 +282,7 @@ def with_weather(given: Conditions, model: Model, taps: Taps, reading: Reading, 
 
 
 def with_controls(given: Conditions, model: Model, taps: Taps, reading: Reading) -> Model:
-    """The model with what its regulators and on-load tap changers hold their voltages at.
+    """The model with what its regulators and on-load tap changers hold their voltages at, and its idle banks.
 
     A regulator's output is fitted as a + b P + c Q + d V, for the power through it and its input. That covers a fixed
     set point, line-drop compensation and a fixed ratio.
@@ -280,7 +293,9 @@ def with_controls(given: Conditions, model: Model, taps: Taps, reading: Reading)
     held_v = np.full(len(model.held_v), np.nan)
     on_load = moves > ON_LOAD_MOVES * max(len(np.unique(times.date)), 3)
     held_v[feeder.heads] = np.where(on_load, np.median(reading.voltage_v[feeder.heads], axis=1), np.nan)
-    return replace(model, regulation=np.reshape(regulation, (-1, 4)), held_v=held_v)
+    steps_on = given.loads.steps_on
+    fixed = np.where(np.ptp(steps_on, axis=1) > 0, np.nan, steps_on[:, 0])
+    return replace(model, regulation=np.reshape(regulation, (-1, 4)), fixed_steps=fixed, held_v=held_v)
 
 
 def _regulator_inputs(feeder: Feeder, flow: Flow) -> Floats:
@@ -303,7 +318,11 @@ def predict(
         holidays: The dates that are not workdays, besides weekends.
         seen: Whether these are the readings that were fitted, for which the regulators' and taps' moves are known.
     """
-    given = Conditions(feeder, measurements)
+    banks = zip(feeder.banks, fitted.models[0].fixed_steps, strict=True)
+    fixed = tuple(
+        bank if np.isnan(steps) else replace(bank, steps_on=int(steps), switched=False) for bank, steps in banks
+    )
+    given = Conditions(replace(feeder, banks=fixed) if fixed else feeder, measurements)
     which = fitted.regimes.assign(measurements, holidays) if fitted.regimes else np.zeros(len(measurements.times), int)
     voltage = np.full(measurements.voltage_v.shape, np.nan)
     for number in np.unique(which):
@@ -357,5 +376,4 @@ def find_peak(feeder: Feeder, fitted: Fitted, measurements: Measurements, earlie
     if earlier and earlier.power_va[0].sum() > total[time]:
         return earlier
     zone_v = reading.zone_v[:, time].copy()
-    ratio = zone_v[1:] / reading.flow.voltage[list(feeder.regulators), time]
-    return Peak(measurements.times[time], zone_v, load[..., time].copy(), ratio, given.loads.steps_on[:, time].copy())
+    return Peak(measurements.times[time], zone_v, load[..., time].copy(), given.loads.steps_on[:, time].copy())

@@ -16,12 +16,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from voltprint.impedance.mv_model import Model
-from voltprint.model.network import Feeder, Measurements
+from voltprint.impedance.mv_model import Conditions, Model
+from voltprint.model.network import Feeder
 from voltprint.numerics.arrays import Bools, Floats, Ints
 from voltprint.numerics.gauss_newton import Likelihood
 
-FIELDS = ("impedance", "voltage_gain", "power_gain", "unmetered", "noise", "heating", "uk_slope")
+FIELDS = ("impedance", "voltage_gain", "power_gain", "unmetered", "noise", "heating", "uk_slope", "bank_size")
 """The arrays of a ``Model`` that a fit changes."""
 REGIME = 0.05
 """The prior standard deviation of one regime's R about the whole record's."""
@@ -31,6 +31,8 @@ REACTIVE_GAIN = 0.002
 """The prior standard deviation of a meter's gain for vars about its gain for watts."""
 UK_SLOPE = 1.0
 """The prior standard deviation of ``Model.uk_slope``. Grid tools take it as zero, but it depends on the winding."""
+BANK_SIZE = 0.06
+"""The same for a bank's size. IEC 60871 allows a capacitor to be from 5% under its rating to 10% over."""
 UNMETERED = 0.5
 """The prior standard deviation of each shape's part in an unmetered load."""
 TOLERANCE = np.array([0.2, 0.2, 0.12, 0.07, 0.2, 0.3, 0.003, 0.007])
@@ -81,19 +83,17 @@ THERMAL = Warming(0.15, (0.04, 0.04, 0.02, 0.02))
 class Unknowns:
     """A linear map from the unknowns to the entries of a model's ``FIELDS``, laid end to end."""
 
-    def __init__(
-        self, feeder: Feeder, blank: Model, measurements: Measurements, unmetered: Bools, warming: Warming
-    ) -> None:
+    def __init__(self, feeder: Feeder, blank: Model, given: Conditions, unmetered: Bools, warming: Warming) -> None:
         """List the unknowns of one feeder.
 
         Args:
             feeder: The network as booked.
             blank: The model that the unknowns change.
-            measurements: They show which meters there are.
+            given: The readings, which show what meters there are, and the feeder as it is fitted.
             unmetered: Which transformers have no readings of their load.
             warming: How far R may follow each driver of temperature.
         """
-        self.blank, meters = blank, measurements.meter != ""
+        self.blank, meters = blank, given.measurements.meter != ""
         ends = np.cumsum([getattr(blank, name).size for name in FIELDS])
         self.entry: dict[str, Ints] = {
             name: np.arange(end - getattr(blank, name).size, end).reshape(getattr(blank, name).shape)
@@ -137,6 +137,7 @@ class Unknowns:
         shared = range(first, len(columns))
         each(Kind.OTHER, heating[0], 0.4 * warming.load * heats * (feeder.booked[0] > 0))
         each(Kind.OTHER, self.entry["uk_slope"], UK_SLOPE)
+        each(Kind.OTHER, self.entry["bank_size"], BANK_SIZE)
 
         kinds, rows, weights = zip(*columns, strict=True)
         self.kind = np.array(kinds)
@@ -147,7 +148,9 @@ class Unknowns:
         """The unknowns for the warming of all lines together, and of all transformers."""
         self.minor = np.zeros(len(kinds), bool)
         """The lesser parts of sums, whose priors are held as they are."""
-        self.minor[: len(self.impedances)] = minor_parts(feeder, measurements.heard).ravel()[self.impedances]
+        self.minor[: len(self.impedances)] = minor_parts(given.feeder, given.measurements.heard).ravel()[
+            self.impedances
+        ]
 
     def table(self, values: Floats) -> Floats:
         """A figure for each unknown that scales an impedance, as ``PARAMETERS`` by branch; zero elsewhere."""

@@ -27,8 +27,6 @@ class Peak:
     """The voltage of the source and then of each regulator's output, line to line."""
     power_va: Floats
     """The watts and vars that leave each transformer, metered or not: (2, transformers)."""
-    regulator_ratio: Floats
-    """Each regulator's output voltage over its input."""
     steps_on: Floats
     """For each of ``Feeder.banks``."""
 
@@ -44,6 +42,8 @@ class Calibrated:
     meter: Texts
     """The id for each row of ``Measurements``, blank where there is no meter."""
     peak: Peak
+    regulator_ratio: Floats
+    """Each regulator's output voltage over its input at the peak."""
 
 
 def energised(network: Network) -> tuple[Bools, Bools]:
@@ -113,8 +113,9 @@ def calibrated(network: Network, parts: Iterable[Calibrated]) -> Network:
         real = row >= 0
         transformers.loc[row[real], list(PARAMETERS)] = ohm[:, feeder.lines :][:, real].T
         transformers.loc[row[real], "tap_percent"] = part.tap_percent[real]
+        transformers.loc[regulators, list(PARAMETERS)] = ohm[:, list(feeder.regulators)].T
         rated = transformers.lv_v[regulators] / transformers.hv_v[regulators]
-        transformers.loc[regulators, "tap_percent"] = 100 * (rated / peak.regulator_ratio - 1)
+        transformers.loc[regulators, "tap_percent"] = 100 * (rated / part.regulator_ratio - 1)
         shunts.loc[[bank.row for bank in feeder.banks], "steps_on"] = peak.steps_on.astype(int)
         own = (network.buses.id.to_numpy()[sources.bus] == feeder.bus[-1]).argmax()
         sources.loc[own, ["time", *PHASE_V]] = [peak.at.isoformat(), *[peak.zone_v[0] / sqrt(3)] * 3]

@@ -19,7 +19,9 @@ class Cause(StrEnum):
     OPEN_POINT = "moved open point"
     VOLTAGE_CONTROL = "unmodelled regulator or capacitor"
     UNMETERED_PLANT = "unmodelled load or generation"
+    RING = "closed ring"
     UNIT = "unit slip"
+    REACTIVE = "doubtful reactive power"
     UNEXPLAINED = "unexplained"
 
 
@@ -27,6 +29,8 @@ APART = (Cause.SWAPPED_HEADS, Cause.OTHER_BUS, Cause.OTHER_FEEDER, Cause.OPEN_PO
 """The causes for which the voltages beyond a branch are no longer compared with the others."""
 MISPLACED = APART[:-1]
 """Those among them for which the load beyond it may also flow another way than the books say."""
+IMPLAUSIBLE = (Cause.UNIT, Cause.RING, Cause.REACTIVE)
+"""The causes that show in the estimates, and not in the residuals."""
 LARGE = 0.003
 """Another supply or a regulator moves a voltage by more than this share. Load on another path seldom does."""
 
@@ -46,7 +50,7 @@ class Misfit:
     @property
     def hides_level(self) -> bool:
         """Whether the voltages beyond it are too far from the model's to show a tap, or to be predicted."""
-        return self.cause in APART and (self.size > LARGE or self.cause in MISPLACED[:3])
+        return self.cause in APART and (self.size > LARGE or self.cause == Cause.SWAPPED_HEADS)
 
     def meters(self, feeder: Feeder) -> Bools:
         """The rows of ``Measurements`` that lie beyond it."""
@@ -56,14 +60,23 @@ class Misfit:
 
 
 def parted(feeder: Feeder, misfits: Iterable[Misfit]) -> tuple[Feeder, Bools]:
-    """The feeder with a zone of its own beyond each line that is apart, and the meters whose voltage is of no use."""
-    regulators, lost = dict(feeder.regulators), np.zeros(feeder.primaries.stop, bool)
-    for misfit in (misfit for misfit in misfits if misfit.cause in APART):
+    """The feeder that is fitted in spite of these misfits, and the meters whose voltage is of no use to it.
+
+    There is a zone of its own beyond each line that is apart. A misplaced transformer is moved to where it seems to be.
+    """
+    regulators, parent, lost = dict(feeder.regulators), feeder.parent.copy(), np.zeros(feeder.primaries.stop, bool)
+    if not (apart := [misfit for misfit in misfits if misfit.cause in APART]):
+        return feeder, lost
+    for misfit in apart:
         if 0 <= misfit.branch < feeder.lines:
             regulators[misfit.branch] = float(feeder.zone_v[feeder.zone[misfit.branch]])
         else:
             lost |= misfit.meters(feeder)
-    return feeder if regulators == feeder.regulators else replace(feeder, regulators=regulators), lost
+        if misfit.other is not None:
+            parent[misfit.branch] = feeder.parent[misfit.other] if misfit.cause == Cause.SWAPPED_HEADS else misfit.other
+        elif misfit.cause == Cause.OTHER_FEEDER:
+            parent[misfit.branch] = -1
+    return replace(feeder, parent=parent, regulators=regulators), lost
 
 
 def in_doubt(feeder: Feeder, misfits: Sequence[Misfit], heard: Bools) -> dict[int, Misfit]:
@@ -85,7 +98,7 @@ def in_doubt(feeder: Feeder, misfits: Sequence[Misfit], heard: Bools) -> dict[in
     for misfit in misfits:
         if misfit.cause == Cause.UNIT and misfit.branch < 0:
             return dict.fromkeys(range(len(feeder.name)), misfit)
-        if misfit.cause in APART and 0 <= misfit.branch < feeder.lines:
+        if misfit.cause in (*APART, Cause.RING) and 0 <= misfit.branch < feeder.lines:
             along = (feeder.tree[misfit.branch] + feeder.tree[:, misfit.branch])[: feeder.lines]
             blamed |= dict.fromkeys(np.flatnonzero(along).tolist(), misfit)
         elif misfit.branch >= 0:

@@ -247,6 +247,8 @@ class Bank:
     steps: int
     steps_on: int
     """As booked."""
+    switched: bool = True
+    """Whether it may have another number on."""
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,8 @@ def _root(matrix: Floats) -> Floats:
     """The lower Cholesky factor. Where rounding has left the matrix just short of definite, its diagonal is raised."""
     for ridge in (0, 1e-12, 1e-9, 1e-6, 1e-3):
         with suppress(LinAlgError):
-            return cholesky(matrix + np.diag(ridge * np.abs(np.diag(matrix))) if ridge else matrix, True, False, False)
+            raised = matrix + np.diag(ridge * np.abs(np.diag(matrix))) if ridge else matrix
+            return cholesky(raised.T, lower=True, check_finite=False)  # LAPACK takes the transpose without reordering.
     raise LinAlgError("the information matrix is not positive definite")
 
 

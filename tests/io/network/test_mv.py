@@ -55,14 +55,7 @@ def with_plant():
 
 
 def test_further_plant_matches_ours(with_plant, tool, solved):
-    def held(one):
-        """An export fixes a regulator's ratio, where our power flow holds its output voltage."""
-        ratio = one.peak.zone_v[1:] / at_peak(one).voltage[list(one.feeder.regulators), 0]
-        assert ratio == pytest.approx(one.peak.regulator_ratio, abs=1e-3)
-        return replace(one, peak=replace(one.peak, regulator_ratio=ratio))
-
-    model = replace(with_plant.model, feeders=tuple(map(held, with_plant.model.feeders)))
-    check(model, solved(export(SimpleNamespace(model=model), tool)))
+    check(with_plant.model, solved(export(with_plant, tool)))
 
 
 def test_voltages_and_supply_match_ours(result, tool, solved):

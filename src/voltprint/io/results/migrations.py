@@ -36,7 +36,8 @@ def from_version_1(tree: Document) -> Document:
     old = _unwrapped(tree)
     if tree["class"] == "LvModel":
         return {"network": stored_network(network_of(map(_circuit, old["networks"]))), "calibration": None}
-    shared = {name: old[name] for name in ("method", "start", "end", "installations", "channel_names", "holidays")}
+    shared = {name: old[name] for name in ("method", "start", "end", "channel_names", "holidays")}
+    shared["installations"] = {**old["installations"], "repairs": {}}
     return {"network": stored_network(_books(old["feeder"])), "calibration": {**shared, "feeders": [_feeder(old)]}}
 
 
@@ -54,7 +55,13 @@ def _feeder(old: Document) -> Document:
     # They now end with one more for each transformer, of which the old readings say nothing.
     regimes, more = [(0, 0)] * (memory["pull"].ndim - 1), (0, len(taps))
     renamed = {"patterns": "load_patterns", "unmetered": "unmetered_load", "noise": "surplus_noise"}
-    added = {"uk_slope": np.zeros(len(taps)), "regulation": np.zeros((0, 4)), "held_v": np.full(meters, np.nan)}
+    added = {
+        "fixed_steps": np.zeros(0),
+        "bank_size": np.zeros(0),
+        "uk_slope": np.zeros(len(taps)),
+        "regulation": np.zeros((0, 4)),
+        "held_v": np.full(meters, np.nan),
+    }
     return {
         "branches": old["feeder"]["name"],
         "meters": old["metering"]["meter"],
@@ -82,7 +89,6 @@ def _feeder(old: Document) -> Document:
         "peak": {
             **old["peak"],
             "zone_v": np.array([old["peak"]["source_v"]]),
-            "regulator_ratio": np.zeros(0),
             "steps_on": np.zeros(0),
         },
     }

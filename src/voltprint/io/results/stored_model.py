@@ -44,7 +44,9 @@ STORED_AS: dict[type, dict[str, str]] = {
         "heating": "heating",
         "usual_heat": "usual_heat",
         "uk_slope": "uk_slope",
+        "bank_size": "bank_size",
         "regulation": "regulation",
+        "fixed_steps": "fixed_steps",
         "held_v": "held_v",
     },
     TapChange: {"transformer": "transformer", "at": "at", "percent": "percent"},
@@ -53,7 +55,6 @@ STORED_AS: dict[type, dict[str, str]] = {
         "at": "at",
         "zone_v": "zone_v",
         "power_va": "power_va",
-        "regulator_ratio": "regulator_ratio",
         "steps_on": "steps_on",
     },
     Regimes: {
@@ -78,6 +79,7 @@ STORED_AS: dict[type, dict[str, str]] = {
         "multiplier": "multiplier",
         "voltage_multiplier": "voltage_multiplier",
         "service_point": "service_point",
+        "repairs": "repairs",
     },
 }
 """For the classes that hold only plain values and arrays: each attribute's name in the stored model."""

@@ -38,7 +38,19 @@ BLANKS = (
     "unknown",
 )
 """What people and programs write for a missing value, in lower case."""
-IDS = ("meter", "transformer", "service_point", "line", "from_bus", "to_bus", "hv_bus")
+IDS = (
+    "meter",
+    "transformer",
+    "service_point",
+    "line",
+    "from_bus",
+    "to_bus",
+    "hv_bus",
+    "lv_bus",
+    "bus",
+    "load",
+    "capacitor",
+)
 ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 """What a spreadsheet leaves of a long id."""
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
