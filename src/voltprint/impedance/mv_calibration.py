@@ -80,7 +80,7 @@ def calibrate_feeder(
     refuse_impossible_drops(booked)
     sets, misfits = (earlier.regimes, [*earlier.misfits]) if earlier else (None, [])
     misfits += [] if Cause.UNMETERED_PLANT in [misfit.cause for misfit in misfits] else unmetered_plant(booked)
-    fit = _placed(booked, misfits, lambda *given: _start(feeder, *given, sets, holidays, earlier))
+    fit = _placed(booked, misfits, lambda given, hidden: _start(feeder, given, hidden, sets, holidays, earlier))
     fit.converge(4)
     progress(STEP, 0.6)
     times, diagnostics = measurements.times, dict[str, float]()
