@@ -74,7 +74,9 @@ def alarmed_channels(
     transformer = pd.factorize(table.found.mask(table.found == ""))[0]
     outside = excursions(cleaned, table.row.to_numpy(), transformer)
     where = table.set_index("row").loc[outside.row]
-    parts.append(outside.assign(meter=where.meter.to_numpy(), transformer=where.found.to_numpy()))
+    # Cleaning may have left some times out.
+    steps = {name: read.times.get_indexer(cleaned.times[outside[name].to_numpy()]) for name in ("first", "last")}
+    parts.append(outside.assign(meter=where.meter.to_numpy(), transformer=where.found.to_numpy(), **steps))
     rows = pd.concat([part for part in parts if len(part)] or parts[-1:]).reindex(columns=list(CHANNEL_COLUMNS))
     return _dated(rows.astype(CHANNEL_COLUMNS).reset_index(drop=True), read.times)
 
@@ -107,7 +109,7 @@ def _with_odd_levels(cleaned: Readings, read: Readings, faults: Sequence[Fault])
         return cleaned
     voltage = cleaned.voltage.copy()
     new, old = (pd.MultiIndex.from_frame(own.keys).get_indexer(pd.Index(odd)) for own in (cleaned, read))
-    volts = read.voltage[old[old >= 0]]
+    volts = read.voltage[old[old >= 0]][:, read.times.get_indexer(cleaned.times)]
     voltage[new[old >= 0]] = np.where(volts > 0, volts, np.nan)
     return replace(cleaned, voltage=voltage)
 

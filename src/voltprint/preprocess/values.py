@@ -140,8 +140,9 @@ def rough_levels(voltage: Floats) -> Floats:
 
 
 def jumps(series: Floats, rows: Ints, steps: Ints) -> Floats:
-    """Each of some readings less the median of the seven that are centred on it."""
-    around = np.clip(steps[:, None] + np.arange(-3, 4), 0, series.shape[1] - 1)
+    """Each of some readings less the median of the seven that are centred on it. The record is mirrored at its ends."""
+    last = series.shape[1] - 1
+    around = np.abs(last - np.abs(last - np.abs(steps[:, None] + np.arange(-3, 4)))).clip(0, last)
     return series[rows, steps] - median(series[rows[:, None], around], 1)
 
 
