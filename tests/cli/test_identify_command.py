@@ -6,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import voltprint
+
 IDENTIFY = ("identify", "readings.csv", "--meters", "meters.csv", "--out", "out")
 
 
@@ -23,6 +25,39 @@ def test_writes_the_result_and_says_where_to_look(town_files, small_town, comman
     run = json.loads(Path("out/run.json").read_text())
     assert run["options"]["method"] == "auto"
     assert run["inputs"]["readings"] == ["readings.csv"]
+
+
+def test_a_baseline_runs_as_published(town_files, command):
+    assert command(*IDENTIFY, "--method", "pca-kmeans", "--as-published")[0] == 0
+    settings = json.loads(Path("out/run.json").read_text())["options"]["settings"]
+    assert voltprint.DCTCSettings(**settings) == voltprint.DCTCSettings.as_published()
+
+
+@pytest.mark.parametrize(
+    ("words", "settings"),
+    [
+        ("", None),
+        ("--distance signed", voltprint.DCTCSettings(distance="signed")),
+        ("--as-published --distance euclidean", voltprint.DCTCSettings.as_published(distance="euclidean")),
+    ],
+)
+def test_the_options_of_dctc_become_its_settings(tmp_path, command, monkeypatch, words, settings):
+    given = {}
+
+    def identify(*inputs, **options):
+        given.update(options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(voltprint, "identify", identify)
+    command("identify", "readings.csv", "--out", tmp_path, "--method", "dctc", *words.split())
+    assert given["settings"] == settings
+
+
+@pytest.mark.parametrize("words", ["--as-published", "--distance signed --method pca-kmeans"])
+def test_an_option_that_the_method_would_ignore_is_refused(command, words):
+    status, _, errors = command(*IDENTIFY, *words.split())
+    assert status == 2
+    assert f"{words.split()[0]} is for --method dctc" in errors
 
 
 def one_day_each(readings):

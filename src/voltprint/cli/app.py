@@ -17,12 +17,15 @@ import typer
 import voltprint
 from voltprint.cli import summaries
 from voltprint.cli.options import (
+    AsPublished,
+    Distance,
     Out,
     ReadingKeywords,
     Readings,
     Records,
     Scheduler,
     TransformerRecords,
+    dctc_settings,
     with_reading_options,
 )
 from voltprint.cli.summaries import showing_progress
@@ -123,6 +126,8 @@ def identify(
         int | None, typer.Option(metavar="K", help="How many transformers a method other than auto looks for.")
     ] = None,
     *,
+    as_published: AsPublished = False,
+    distance: Distance = None,
     reading: ReadingKeywords,
     scheduler: Scheduler = None,
 ) -> None:
@@ -134,9 +139,10 @@ def identify(
     """
     from voltprint.api.identify import FILES
 
+    settings = dctc_settings(method, as_published, distance)
     _check_out(out, FILES, *readings, meters, transformer_records)
     command = partial(voltprint.identify, readings, meters, transformer_records=transformer_records, **reading)
-    command = partial(command, method=method, transformers=transformers, scheduler=scheduler)
+    command = partial(command, method=method, transformers=transformers, settings=settings, scheduler=scheduler)
     _run_resumably(command, out, summaries.summarise_identification)
 
 

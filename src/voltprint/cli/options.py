@@ -2,14 +2,18 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 import typer
 
 from voltprint.model.notes import ErrorCode, InputError
-from voltprint.model.options import DateOrder
+from voltprint.model.options import DateOrder, Method
+
+if TYPE_CHECKING:
+    from voltprint.papers.dctc.settings import DCTCSettings
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 Readings = Annotated[
@@ -23,6 +27,13 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same input and output folders."),
 ]
+AsPublished = Annotated[
+    bool, typer.Option("--as-published", help="Run DCTC or a baseline as its paper does, without the additions.")
+]
+Distance = Annotated[
+    Literal["correlation", "signed", "euclidean"] | None,
+    typer.Option(help="How dctc and dtc compare series. By default correlation, as in the paper."),
+]
 Timezone = Annotated[
     str | None, typer.Option("--timezone", metavar="ZONE", help="The zone of local timestamps, as Europe/Madrid.")
 ]
@@ -33,6 +44,25 @@ Columns = Annotated[
     typer.Option("--column", metavar="TITLE=NAME", help="What a column holds, as U_eff=voltage. Repeatable."),
 ]
 Order = Annotated[DateOrder | None, typer.Option("--date-order", help="Day or month first in all the files.")]
+
+
+def dctc_settings(method: Method, as_published: bool, distance: Distance) -> "DCTCSettings | None":
+    """The settings that ``--as-published`` and ``--distance`` ask for, or None if neither is given.
+
+    Raises:
+        InputError: The method would ignore one of them.
+    """
+    if distance and method not in ("dctc", "dtc"):
+        raise InputError(f"--distance is for --method dctc or dtc, not {method}", ErrorCode.BAD_OPTION)
+    if as_published and method == "auto":
+        raise InputError("--as-published is for --method dctc or one of its baselines, not auto", ErrorCode.BAD_OPTION)
+    if not (as_published or distance):
+        return None
+
+    from voltprint.papers.dctc.settings import DCTCSettings
+
+    settings = DCTCSettings.as_published() if as_published else DCTCSettings()
+    return replace(settings, distance=distance) if distance else settings
 
 
 class ReadingKeywords(TypedDict):
