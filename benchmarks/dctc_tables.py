@@ -1,11 +1,13 @@
 """Print the DCTC paper's tables 3 to 5 for simulated towns, with the default method beside them.
 
 uv run python benchmarks/dctc_tables.py [--seeds 3] [--towns compact long] [--methods auto dctc ...] [--additions]
+    [--distances euclidean correlation signed]
 """
 
 import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from voltprint.model.supply import PHASES
 from voltprint.papers.dctc import stages as naming
 from voltprint.papers.dctc.equations import interpolate
 from voltprint.papers.dctc.methods import METHODS, cluster_around_heads
-from voltprint.papers.dctc.settings import DCTCSettings
+from voltprint.papers.dctc.settings import DCTCSettings, Distance
 from voltprint.simulate import PAPER_COMPACT, PAPER_LONG, Town, simulate_town
 
 TOWNS = {"compact": PAPER_COMPACT, "long": PAPER_LONG}
@@ -49,11 +51,11 @@ def tasks(town: Town) -> Iterator[Task]:
         yield Task(f"Table {3 + number}: phases of transformer {number}", "phase", *own, members)
 
 
-def variants(method: str, seed: int, additions: bool) -> Iterator[tuple[str, DCTCSettings]]:
+def variants(method: str, seed: int, additions: bool, distances: list[Distance]) -> Iterator[tuple[str, DCTCSettings]]:
     """A method's rows in the tables: each distance that it can use, as published or with the additions."""
     make, suffix = (DCTCSettings, ", with additions") if additions else (DCTCSettings.as_published, "")
     if method in ("dctc", "dtc"):
-        for distance in ("euclidean", "correlation"):
+        for distance in distances:
             yield f"{method}, {distance}{suffix}", make(distance=distance, seed=seed)
     else:
         yield method + suffix, make(seed=seed)
@@ -91,13 +93,13 @@ def scores(task: Task, found: np.ndarray) -> dict[str, float]:
     return each | {"Total": right.mean()} | measures
 
 
-def results(task: Task, methods: list[str], seed: int, additions: bool) -> Iterator[tuple[str, np.ndarray]]:
+def results(task: Task, options: argparse.Namespace, seed: int) -> Iterator[tuple[str, np.ndarray]]:
     """Each row's name and its answers."""
-    for method in methods:
+    for method in options.methods:
         if method == "auto":
             yield "auto (the default)", by_default_method(task)
         else:
-            for name, settings in variants(method, seed, additions):
+            for name, settings in variants(method, seed, options.additions, options.distances):
                 yield name, by_paper_method(task, method, settings)
 
 
@@ -108,12 +110,13 @@ def main() -> None:
     parser.add_argument("--towns", nargs="+", choices=list(TOWNS), default=list(TOWNS))
     parser.add_argument("--methods", nargs="+", choices=every, default=every)
     parser.add_argument("--additions", action="store_true", help="run every method with the additions on")
+    parser.add_argument("--distances", nargs="+", choices=get_args(Distance), default=["euclidean", "correlation"])
     options = parser.parse_args()
     for kind in options.towns:
         tables: dict[str, list[dict]] = {}
         for seed in range(options.seeds):
             for task in tasks(simulate_town(TOWNS[kind], seed=seed)):
-                for name, found in results(task, options.methods, seed, options.additions):
+                for name, found in results(task, options, seed):
                     tables.setdefault(task.title, []).append({"Method": name} | scores(task, found))
         for title, rows in tables.items():
             means = pd.DataFrame(rows).groupby("Method", sort=False).mean()

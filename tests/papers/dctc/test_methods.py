@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from threading import get_ident
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voltprint.api.evaluate import accuracy
-from voltprint.model.notes import InputError
-from voltprint.papers.dctc.methods import DCTC, METHODS
+from voltprint.model.notes import ErrorCode, InputError
+from voltprint.papers.dctc.methods import DCTC, METHODS, side_by_side
 from voltprint.papers.dctc.settings import DCTCSettings
 from voltprint.papers.dctc.stages import assign
 from voltprint.topology.known import Known
@@ -158,3 +159,19 @@ def test_each_head_channel_can_have_a_centre(split_heads, centres):
     stage = assign(voltages(), knowing(), "pca-kmeans", settings=DCTCSettings(split_heads=split_heads)).stages[0]
     assert len(stage.clustering.centres) == centres
     assert stage.names[stage.clustering.labels].tolist() == TRANSFORMER.tolist()
+
+
+def test_restarts_side_by_side_keep_their_order_and_report_from_the_calling_thread():
+    callers = set()
+    assert side_by_side(lambda index, tell: index, 5, lambda _: callers.add(get_ident())) == [0, 1, 2, 3, 4]
+    assert callers == {get_ident()}
+
+
+def test_a_restart_that_fails_stops_the_others():
+    def task(index, tell):
+        while index == 0:
+            tell(0.5)
+        raise InputError("diverged", ErrorCode.NO_SOLUTION)
+
+    with pytest.raises(InputError, match="diverged"):
+        side_by_side(task, 2, lambda _: None)

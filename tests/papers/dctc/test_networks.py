@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from voltprint.papers.dctc import equations
 from voltprint.papers.dctc import networks as layers
-from voltprint.papers.dctc.networks import Convolutional, Recurrent, joint_gradient, settled
+from voltprint.papers.dctc.networks import Convolutional, Recurrent, joint_gradient, most_iterations, settled
 from voltprint.papers.dctc.settings import DCTCSettings
 
 
@@ -83,4 +83,30 @@ def test_batches_add_up_to_the_gradient_of_equation_7():
     [([0] * 4, False), ([0.5] + [0.0009] * 5, True), ([0, 0, 0.001, 0, 0, 0], False), ([1] * 5, False)],
 )
 def test_stop_rule(changed, stop):
-    assert settled(changed, DCTCSettings()) == stop
+    assert settled(changed, 10_000, DCTCSettings()) == stop
+
+
+def test_one_borderline_series_holds_up_only_the_published_rule():
+    assert settled([1 / 300] * 5, 300, DCTCSettings())
+    assert not settled([1 / 300] * 4 + [2 / 300], 300, DCTCSettings())
+    assert not settled([1 / 300] * 5, 300, DCTCSettings.as_published())
+
+
+def test_only_series_longer_than_the_window_get_fewer_iterations():
+    assert [most_iterations(DCTCSettings(), length) for length in (48, 96, 384)] == [200, 200, 50]
+    assert most_iterations(DCTCSettings.as_published(), 384) == 200
+
+
+def test_a_pretraining_step_counts_every_chunk_and_no_filling():
+    rng, network = np.random.default_rng(0), Convolutional(3, 4, 2)
+    weights, series = network.new_weights(rng), rng.random((32, 16), np.float32)
+    mask = (np.arange(32) < 11).astype(np.float32)
+    _, state, error = layers.pretraining_step(network, weights, layers.new_optimiser(weights), series, mask, 1e-3)
+
+    def whole(weights):
+        return ((series[:11] - network.decode(weights, network.encode(weights, series[:11]), 16)) ** 2).sum() / 11
+
+    value, gradient = jax.jit(jax.value_and_grad(whole))(weights)
+    assert float(error) == pytest.approx(11 * float(value), rel=1e-4)
+    for ours, theirs in zip(jax.tree.leaves(state.mu), jax.tree.leaves(gradient), strict=True):
+        np.testing.assert_allclose(ours, 0.1 * theirs, atol=1e-5)  # Adam's first moment after one step.

@@ -6,8 +6,10 @@ An array of ``anchors`` has each series' cluster, numbered from 0, or ``UNKNOWN`
 
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
+from threading import Event, Lock
 from typing import Self
 
 import numpy as np
@@ -27,6 +29,9 @@ from voltprint.papers.dctc.settings import Clustering, DCTCSettings
 METHODS = ("dctc", "dtc", "ae-kmeans", "pca-kmeans", "correlation")
 
 _COMPONENTS = 24  # Section 5.3.
+_MOST_THREADS = 4
+_TELL_SECONDS = 0.25
+_K_MEANS = Lock()  # Thread limits and warning filters belong to the whole process.
 
 
 class DCTC:
@@ -96,7 +101,7 @@ def cluster_around_heads(
     parts, part = np.unique(keys, axis=0, return_inverse=True)
     finer = anchors.copy()
     finer[rows] = part
-    found = cluster(method, voltage, len(parts), finer, settings, progress)
+    found = cluster(method, voltage, len(parts), finer, settings, progress, parts[:, 0])
     closest = [found.membership[:, parts[:, 0] == index].max(axis=1) for index in range(clusters)]
     return replace(found, membership=np.column_stack(closest))
 
@@ -108,6 +113,7 @@ def cluster(
     anchors: Ints,
     settings: DCTCSettings,
     progress: Callable[[float], None],
+    owner: Ints | None = None,
 ) -> Clustering:
     """Cluster some voltage series by one of the methods that the paper compares in sections 5.2 and 5.3.
 
@@ -118,6 +124,7 @@ def cluster(
         anchors: The cluster of each anchor, and ``UNKNOWN`` for the other channels.
         settings: The paper's settings, and the additions.
         progress: Is told the share that is done, from 0 to 1.
+        owner: If the clusters are parts of larger ones, the larger one that each belongs to.
     """
     if method == "correlation":
         filtered = kalman_filter(voltage, *noise_variances(voltage))
@@ -128,13 +135,42 @@ def cluster(
     if method != "ae-kmeans" and settings.centred and settings.distance != "euclidean":
         series = centre(series)
 
-    def restart(index: int) -> Clustering:
+    def restart(index: int, tell: Callable[[float], None]) -> Clustering:
         seeded = replace(settings, seed=settings.seed * settings.restarts + index)
-        return _by_network(
-            method, series, clusters, anchors, seeded, lambda done: progress((index + done) / settings.restarts)
-        )
+        return _by_network(method, series, np.arange(clusters) if owner is None else owner, anchors, seeded, tell)
 
-    return consensus([restart(index) for index in range(settings.restarts)])
+    return consensus(side_by_side(restart, settings.restarts, progress))
+
+
+def side_by_side(
+    task: Callable[[int, Callable[[float], None]], Clustering], count: int, progress: Callable[[float], None]
+) -> list[Clustering]:
+    """Run tasks 0 to `count` - 1 in threads, as one small network cannot keep several cores busy.
+
+    Each task is given a function to tell its share done. Only the calling thread calls `progress`. If that raises, as
+    on an interrupt, or a task fails, the others stop when they next tell.
+    """
+    if count == 1:
+        return [task(0, progress)]
+    done, stopped = np.zeros(count), Event()
+
+    def tell(index: int, share: float) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        done[index] = share
+
+    with ThreadPoolExecutor(min(count, _MOST_THREADS)) as pool:
+        try:
+            futures = [pool.submit(task, index, partial(tell, index)) for index in range(count)]
+            waiting = set(futures)
+            while waiting:
+                finished, waiting = wait(waiting, _TELL_SECONDS, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+                progress(float(done.mean()))
+            return [future.result() for future in futures]
+        finally:
+            stopped.set()
 
 
 def kalman_filter(voltage: Floats, step: float, noise: float) -> Floats:
@@ -177,14 +213,15 @@ def _by_k_means(features: Floats, clusters: int, anchors: Ints, settings: DCTCSe
 
 
 def _by_network(
-    method: str, series: Floats, clusters: int, anchors: Ints, settings: DCTCSettings, progress: Callable[[float], None]
+    method: str, series: Floats, owner: Ints, anchors: Ints, settings: DCTCSettings, progress: Callable[[float], None]
 ) -> Clustering:
     from voltprint.papers.dctc.networks import train  # JAX takes a second to import.
 
+    clusters = len(owner)
     start = partial(starting_centres, clusters=clusters, anchors=anchors, settings=settings)
     if method != "ae-kmeans":
-        return train(series, start, settings, progress, recurrent=method == "dtc")
-    pretrained = train(series, start, replace(settings, max_iterations=0), progress)
+        return train(series, owner, start, settings, progress, recurrent=method == "dtc")
+    pretrained = train(series, owner, start, replace(settings, max_iterations=0), progress)
     assert pretrained.embedding is not None
     return replace(_by_k_means(pretrained.embedding, clusters, anchors, settings), training=pretrained.training)
 
@@ -228,7 +265,7 @@ def k_means(features: Floats, clusters: int, anchors: Ints, settings: DCTCSettin
         for _ in range(settings.k_means_starts if len(given) < clusters else 1)
     ]
     # One thread keeps the order of the sums, and so the result, the same from run to run.
-    with threadpool_limits(1), warnings.catch_warnings():
+    with _K_MEANS, threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Identical series leave a cluster empty, which is fine.
         fits = [KMeans(clusters, init=start, n_init=1).fit(features) for start in starts]
     return min(fits, key=lambda fit: fit.inertia_).cluster_centers_

@@ -1,12 +1,13 @@
 """The autoencoders of DCTC and DTC, and their training. Only this module imports JAX.
 
-The weights do not depend on a series' length. Each compiled step sees a batch of one fixed size, filled up with rows
-whose ``mask`` is 0, so that one compilation serves every transformer.
+The weights do not depend on a series' length. Each compiled step sees a chunk of one fixed size, filled up with rows
+whose ``mask`` is 0, so that one compilation serves every transformer. A batch's gradient is the sum over its chunks.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil, gcd
 from typing import Any, TypeAlias
 
 import jax
@@ -46,6 +47,10 @@ class Convolutional:
     kernel: int
     stride: int
 
+    def chunk(self, batch_size: int) -> int:
+        """How many series are worked on at once. The cost goes with the rows, so few should be filling."""
+        return gcd(batch_size, 8)
+
     def new_weights(self, rng: np.random.Generator) -> Weights:
         return {
             "first": new_layer(rng, 1, self.filters, self.kernel),
@@ -78,6 +83,10 @@ class Recurrent:
     pool: int = 8
     units: int = 50
 
+    def chunk(self, batch_size: int) -> int:
+        """How many series are worked on at once. An LSTM's steps are small, so they need the whole batch."""
+        return batch_size
+
     def new_weights(self, rng: np.random.Generator) -> Weights:
         return {
             "first": new_layer(rng, 1, self.filters, self.kernel),
@@ -102,6 +111,7 @@ Network: TypeAlias = Convolutional | Recurrent
 
 def train(
     series: Floats,
+    owner: Ints,
     start_centres: Callable[[Floats], Floats],
     settings: DCTCSettings,
     progress: Callable[[float], None],
@@ -116,7 +126,8 @@ def train(
 
     Args:
         series: The scaled voltages, (series, times).
-        start_centres: Gives the first centres, (clusters, features), from the pretrained features.
+        owner: The cluster that each centre belongs to. The stop rule counts only moves between clusters.
+        start_centres: Gives the first centres, (centres, features), from the pretrained features.
         settings: The network's shape, and how it is trained.
         progress: Is told the share that is done, from 0 to 1.
         recurrent: Whether to train DTC's network in place of DCTC's.
@@ -132,15 +143,16 @@ def train(
     state = new_optimiser((weights, centres))
     losses: list[tuple[float, float]] = []
     changed: list[float] = []
-    while len(changed) < settings.max_iterations and not settled(changed, settings):
+    most = most_iterations(settings, series.shape[1])
+    while len(changed) < most and not settled(changed, len(series), settings):
         target = equations.target_distribution(q)
         gradient, loss = joint_gradient(network, (weights, centres), series, target, settings)
         (weights, moved), state = adam_update((weights, centres), state, gradient, settings.learning_rate)
         features, centres = embed(network, weights, series, settings.batch_size), np.asarray(moved)
         before, q = q, equations.soft_assignments(features, centres, settings.metric, settings.alpha)
         losses.append(loss)
-        changed.append(float(np.mean(q.argmax(axis=1) != before.argmax(axis=1))))
-        progress(_PRETRAINING_SHARE + (1 - _PRETRAINING_SHARE) * len(changed) / settings.max_iterations)
+        changed.append(float(np.mean(owner[q.argmax(axis=1)] != owner[before.argmax(axis=1)])))
+        progress(_PRETRAINING_SHARE + (1 - _PRETRAINING_SHARE) * len(changed) / most)
     reconstruction, clustering = np.reshape(losses, (-1, 2)).T
     return Clustering(q, features, centres, Training(pretraining_loss, reconstruction, clustering, np.array(changed)))
 
@@ -166,7 +178,8 @@ def pretrain(
 
 def embed(network: Network, weights: Weights, series: Floats, batch_size: int) -> Floats:
     """Every series' features."""
-    parts = [encode(network, weights, series[rows]) for rows, _ in batches(np.arange(len(series)), batch_size)]
+    chunks = batches(np.arange(len(series)), network.chunk(batch_size))
+    parts = [encode(network, weights, series[rows]) for rows, _ in chunks]
     features = np.concatenate(parts)[: len(series)]
     if not np.isfinite(features).all():
         raise InputError(
@@ -175,17 +188,31 @@ def embed(network: Network, weights: Weights, series: Floats, batch_size: int) -
     return features
 
 
-def settled(changed: Sequence[float], settings: DCTCSettings) -> bool:
-    """The stop rule: under ``tolerance`` of the assignments changed in each of the last ``patience`` iterations."""
-    return len(changed) >= settings.patience and max(changed[-settings.patience :]) < settings.tolerance
+def most_iterations(settings: DCTCSettings, length: int) -> int:
+    """The limit on joint training. Series of n times ``window`` readings get an nth of it, which is the same work."""
+    return ceil(settings.max_iterations * min(settings.window or length, length) / length)
+
+
+def settled(changed: Sequence[float], count: int, settings: DCTCSettings) -> bool:
+    """The stop rule: each of the last ``patience`` iterations was quiet, by ``tolerance`` or by ``borderline``.
+
+    Args:
+        changed: The share of the series that each iteration moved to another cluster.
+        count: The number of series.
+        settings: For the three settings named.
+    """
+    if len(changed) < settings.patience:
+        return False
+    most = max(changed[-settings.patience :])
+    return most < settings.tolerance or 0 < round(most * count) <= settings.borderline
 
 
 def joint_gradient(
     network: Network, parameters: tuple[Weights, Floats], series: Floats, target: Floats, settings: DCTCSettings
 ) -> tuple[PyTree, tuple[float, float]]:
-    """The gradient of equation 7 over all series, summed batch by batch, and the values of equations 1 and 6."""
+    """The gradient of equation 7 over all series, summed chunk by chunk, and the values of equations 1 and 6."""
     total = jax.tree.map(lambda value: np.zeros(np.shape(value), np.float32), (parameters, (0, 0)))
-    for rows, mask in batches(np.arange(len(series)), settings.batch_size):
+    for rows, mask in batches(np.arange(len(series)), network.chunk(settings.batch_size)):
         batch = series[rows], target[rows], mask
         total = add_joint_gradient(
             network, parameters, total, batch, len(series), settings.metric, settings.alpha, settings.gamma
@@ -206,12 +233,18 @@ def pretraining_step(
     network: Network, weights: Weights, state: PyTree, series: Array, mask: Array, rate: float
 ) -> tuple[Weights, PyTree, Array]:
     """One Adam step on equation 1. Also gives the batch's summed error before the step."""
+    size, count = network.chunk(len(mask)), mask.sum()
+    chunks, masks = series.reshape(-1, size, series.shape[1]), mask.reshape(-1, size)
 
-    def loss(weights: Weights) -> Array:
-        return mask @ _encode_and_rebuild(network, weights, series)[1] / mask.sum()
+    def loss(weights: Weights, number: Array) -> Array:
+        return masks[number] @ _encode_and_rebuild(network, weights, chunks[number])[1] / count
 
-    value, gradient = jax.value_and_grad(loss)(weights)
-    return *adam_update(weights, state, gradient, rate), value * mask.sum()
+    def add(number: Array, total: PyTree) -> PyTree:
+        return jax.tree.map(jnp.add, total, jax.value_and_grad(loss)(weights, number))
+
+    nothing = jax.tree.map(jnp.zeros_like, (count, weights))
+    value, gradient = jax.lax.fori_loop(0, jnp.count_nonzero(masks[:, 0]), add, nothing)
+    return *adam_update(weights, state, gradient, rate), value * count
 
 
 def _encode_and_rebuild(network: Network, weights: Weights, series: Array) -> tuple[Array, Array]:
@@ -222,7 +255,7 @@ def _encode_and_rebuild(network: Network, weights: Weights, series: Array) -> tu
 
 @partial(jax.jit, static_argnames="network")
 def encode(network: Network, weights: Weights, series: Array) -> Array:
-    """One batch's features."""
+    """One chunk's features."""
     return network.encode(weights, series)
 
 
@@ -237,7 +270,7 @@ def add_joint_gradient(
     alpha: float,
     gamma: float,
 ) -> PyTree:
-    """Add one batch's part to ``total``: the gradient of equation 7 over ``count`` series, and equations 1 and 6.
+    """Add one chunk's part to ``total``: the gradient of equation 7 over ``count`` series, and equations 1 and 6.
 
     ``parameters`` are the weights and the centres; ``batch`` is the series, their target distribution and their mask.
     """

@@ -11,7 +11,7 @@ Distance: TypeAlias = Literal["correlation", "signed", "euclidean"]
 Metric: TypeAlias = Distance | Literal["one-sided"]
 
 _POSITIVE = ("filters", "kernel", "stride", "batch_size", "learning_rate", "alpha", "patience")
-_NOT_NEGATIVE = ("epochs", "gamma", "max_iterations", "tolerance", "seed")
+_NOT_NEGATIVE = ("epochs", "gamma", "max_iterations", "tolerance", "borderline", "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +61,12 @@ class DCTCSettings:
     """How many times k-means starts afresh when it has centres to find; the tightest result is kept."""
     tie_meters: bool = True
     """Put the channels of one meter on one transformer, and on different phases."""
+    borderline: int = 1
+    """An update that moves no more than this many series is quiet too, as 0.1% of a few hundred is less than one."""
     window: int | None = 96
-    """Pretrain on random stretches of this many readings when the series are longer. ``None`` uses them whole."""
+    """Series that are longer than this get only the work that this many readings would: they are pretrained on random
+    stretches of it, and ``max_iterations`` is cut in proportion. ``None`` does neither.
+    """
     max_readings: int | None = 384
     """Identify from at most this many readings of each channel, the most complete stretches. ``None`` uses all."""
 
@@ -90,7 +94,7 @@ class DCTCSettings:
         plain: dict[str, Any] = dict.fromkeys(
             ("anchored", "split_heads", "shape_start", "one_sided", "centred", "tie_meters"), False
         )
-        plain |= {"restarts": 1, "k_means_starts": 1, "window": None, "max_readings": None}
+        plain |= {"restarts": 1, "k_means_starts": 1, "borderline": 0, "window": None, "max_readings": None}
         return cls(**plain | changes)
 
 
