@@ -155,6 +155,16 @@ def test_energy_as_power_and_late_power_on_a_feeder(case, feeder, rows, fault):
     assert_same_power(mend(case, planted(feeder, rows, **fault))[0], feeder)
 
 
+@pytest.mark.parametrize("fault", [{"p": 1000, "q": 1}, {"q": 1000}], ids=str)
+def test_p_and_q_in_different_units(case, feeder, town, fault):
+    mended, _, repairs = mend(case, planted(feeder, **fault))
+    assert_same_power(mended, feeder)
+    assert_same_power(clean(planted(town[0], **fault), town[1])[0], town[0])
+    for later in (planted(feeder, **fault), planted(feeder)):
+        later.voltage[1:] = np.nan
+        assert_same_power(mend(case, later, repairs)[0], feeder)
+
+
 @pytest.mark.parametrize("row", [0, 3])
 @pytest.mark.parametrize("factor", [-1, 1 / 40])
 def test_one_phase_of_a_feeders_meter(case, feeder, row, factor):

@@ -76,6 +76,7 @@ def check_power(log: RepairLog, sites: Sites, earlier: Repairs | None = None, na
     drop_power_spikes(repairs, falls, size)
     repairs.repeat(earlier or {})
     if len(log.readings.times) > FEWEST_STEPS:
+        scales.mend_reactive_unit(repairs, size)
         counts = np.fmax.reduce(repairs.p_kw, axis=1) > np.fmin.reduce(repairs.p_kw, axis=1)
         families = balance.families(repairs.meter, sites.parent, counts)
         if plates is None:
@@ -141,7 +142,7 @@ def _balance_customers(
     for ratio in balance.child_ratios(repairs, family, doubted):
         rows, (low, high) = ratio.rows, ratio.bounds
         if large[rows].any():
-            factor = ratio.factor(repairs)
+            factor = ratio.among((1, *repairs.units))
         elif ratio.value < 0 and high < scales.LEAST_CT:  # Its own voltage must not speak for it.
             factor = ratio.among((1,)) if ohm.score[rows].max() < 0 else None
         else:  # With the ratio applied, its own voltage must still show a loop that could exist.

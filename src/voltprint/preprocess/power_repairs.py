@@ -58,16 +58,16 @@ class PowerRepairs:
         own = self.power[quantity][rows] if quantity < len(self.power) else np.zeros_like(self.p_kw[rows])
         return own[:, 1:] - own[:, :-1]
 
-    def sizes_kw(self) -> Floats:
-        """The mean size of each channel's P, on a sample of the times."""
-        return mean_or_zero(np.abs(thinned(self.p_kw)), 1)
+    def sizes_kw(self, quantity: int = 0) -> Floats:
+        """The mean size of each channel's P, or of its Q, on a sample of the times."""
+        return mean_or_zero(np.abs(thinned(self.power[quantity])), 1)
 
     def multiply(self, rows: Ints, p_factor: float, q_factor: float, why: str) -> None:
         """Multiply the channels' P and Q. `why` names the evidence, as a clause."""
         for own, factor in zip(self.power, (p_factor, q_factor), strict=False):
             own[rows] *= factor
         self.factor[:, rows] *= np.array([[p_factor], [q_factor]])
-        kinds = {Kind.POWER_SIGN: min(p_factor, q_factor) < 0, Kind.POWER_SCALE: abs(p_factor) != 1}
+        kinds = {Kind.POWER_SIGN: min(p_factor, q_factor) < 0, Kind.POWER_SCALE: {abs(p_factor), abs(q_factor)} != {1}}
         self._why |= {(kind, row): why for kind in kinds if kinds[kind] for row in rows.tolist()}
 
     def shift(self, rows: Ints, steps: int, why: str) -> None:
@@ -104,14 +104,14 @@ class PowerRepairs:
                 if usual:  # Here the earlier size is that of the faulty readings.
                     self.leave_out(rows, why)
                 continue
-            if usual and not 1 / SEASONS < size * scale < SEASONS:
-                scale = 1
+            gone = usual and not 1 / SEASONS < size * scale < SEASONS
             then = zip((repair["p_factor"], repair["q_factor"]), (repair["p_sign"], repair["q_sign"]), strict=True)
             signs = [
                 1 if factor > 0 or sign * _steady_sign(own[row]) > 0 else -1
                 for (factor, sign), own in zip(then, [*self.power, self.p_kw], strict=False)
             ]
-            self.multiply(rows, scale * signs[0], scale * signs[1], why)
+            sizes = (1, 1) if gone else (scale, abs(repair["q_factor"]))
+            self.multiply(rows, sizes[0] * signs[0], sizes[1] * signs[1], why)
             if steps := round(pd.Timedelta(minutes=repair["power_minutes"]) / self.interval):
                 self.shift(rows, steps, why)
 
@@ -140,9 +140,11 @@ class PowerRepairs:
         factors = self.factor[: len(self.power), row]
         if reversed_ := [name for name, factor in zip(("active", "reactive"), factors, strict=False) if factor < 0]:
             yield Kind.POWER_SIGN, f"Reversed the sign of its {' and '.join(reversed_)} power"
-        if not np.isclose(scale := abs(factors[0]), 1):
-            by = f"Multiplied its power by {scale:.4g}" if scale > 1 else f"Divided its power by {1 / scale:.4g}"
-            yield Kind.POWER_SCALE, by
+        names = ("power",) if np.allclose(np.abs(factors), abs(factors[0])) else ("active power", "reactive power")
+        for name, scale in zip(names, np.abs(factors), strict=False):
+            if not np.isclose(scale, 1):
+                verb = "Multiplied" if scale > 1 else "Divided"
+                yield Kind.POWER_SCALE, f"{verb} its {name} by {max(scale, 1 / scale):.4g}"
         if self.later[row]:
             yield Kind.POWER_TIME, f"Moved its power {moved_by(int(self.later[row]), self.interval)}"
 

@@ -21,6 +21,8 @@ STEPS_PER_SAMPLE = 2
 """Successive steps share a reading, so about this many count as one independent sample."""
 FEWEST_STEPS = 24
 """A channel with fewer steps of both voltage and power shows nothing."""
+LARGEST_STEP = 5
+"""In a search for a lag, no step counts for more than this many times the mean size of the steps."""
 LEAST_MATCH, LEAD = 0.25, 1.5
 """A lag needs this correlation, and this many times that of any lag that is not next to it."""
 
@@ -137,7 +139,7 @@ class Falls:
 def lag_matches(power: Floats, witness: Floats, reach: int) -> tuple[Floats, Floats]:
     """Each row's correlation with its witness when moved by -`reach` to `reach` steps, and its standard error."""
     count = np.minimum(tally(~np.isnan(power), 1), tally(~np.isnan(witness), 1))
-    power, witness = (unit(zeroed(own.copy())) for own in (power, witness))
+    power, witness = (_clipped(own) for own in (power, witness))
     return lagged_products(power, witness, reach), np.sqrt(STEPS_PER_SAMPLE / np.maximum(count, 1))
 
 
@@ -153,4 +155,16 @@ def clear_lags(match: Floats, error: Floats, least: float = LEAST_MATCH) -> Ints
     rival = np.where(np.abs(np.arange(match.shape[1]) - best[:, None]) > 2, np.abs(match), 0).max(axis=1)
     clear = peak > np.maximum.reduce([CLEAR * error, LEAD * rival, 2 * sign * match[:, reach]])
     # A step correlates negatively with the next, so a peak has troughs beside it that must not pass for peaks.
-    return np.where(clear & (peak > least) & (peak > 1.2 * np.abs(match[:, reach])), best - reach, 0)
+    clear &= peak > 1.2 * np.abs(match[:, reach])
+    # A smooth load matches fairly well at many lags, but leaves far less unexplained at the right one.
+    second = np.partition(np.abs(match), -2, axis=1)[:, -2]
+    clear |= (peak > CLEAR * error) & (1 - second**2 > LEAD**2 * (1 - peak**2))
+    return np.where(clear & (peak > least), best - reach, 0)
+
+
+def _clipped(steps: Floats) -> Floats:
+    """Scaled to length one and clipped, so that a dropout cannot hide a match."""
+    steps = zeroed(steps.copy())
+    limit = LARGEST_STEP * np.abs(steps).sum(axis=1, keepdims=True) / np.maximum(tally(steps != 0, 1, keepdims=True), 1)
+    limit = limit.astype(steps.dtype)
+    return unit(np.clip(steps, -limit, limit, out=steps))

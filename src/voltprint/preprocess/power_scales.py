@@ -28,11 +28,29 @@ HOME_OHM = (0.02, 0.45)
 The second ends a little above the 0.4 Ω of the IEC's reference impedance for single-phase supplies."""
 NO_HOME_KW, NO_LOOP_OHM = 30, 0.002
 """No LV fleet's median load is over the first while its median loop resistance is under the second."""
+Q_OVER_P = (0.005, 30)
+"""The range of the median channel's Q over its P, if the two have one unit."""
 LEAST_CT = 12
 """A customer's meter that counts over one part in this many may be bypassed, and is left to the theft alarm."""
 FEWEST_HOMES = 8
 """The fewest channels whose median says anything about a fleet's unit."""
 ADVICE = "state the unit, as with --column TITLE=p_w or --column TITLE=interval_kwh"
+
+
+def mend_reactive_unit(repairs: PowerRepairs, size: Floats) -> None:
+    """Give Q the unit of P, where the two are a factor of 1000 apart on the median channel.
+
+    A power factor may truly be near one, so Q is multiplied only if P is also far too large for each channel's
+    `size`, or if that undoes a repair that was repeated.
+    """
+    p_kw, q_kvar = repairs.sizes_kw(), repairs.sizes_kw(len(repairs.power) - 1)
+    if not len(rows := np.flatnonzero((p_kw > 0) & (q_kvar > 0))):
+        return
+    ratio, large = np.median(q_kvar[rows] / p_kw[rows]), np.median(p_kw[rows] / size[rows]) > OVERLOAD
+    large |= np.median(np.abs(repairs.factor[1] / repairs.factor[0])) < Q_OVER_P[0]
+    if ratio > Q_OVER_P[1] or (ratio < Q_OVER_P[0] and large):
+        factor = 1e-3 if ratio > 1 else 1e3
+        repairs.multiply(np.arange(len(size)), 1, factor, "it then has the unit of the active power")
 
 
 def mend_feeder_unit(repairs: PowerRepairs, slope: Slope, kva: Floats, reach: Floats, name: str) -> None:
