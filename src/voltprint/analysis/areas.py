@@ -1,18 +1,20 @@
 """Split the identified channels by transformer, with the conductors that each one reads and draws from."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import binary_opening
 
 from voltprint.analysis.findings import Findings
-from voltprint.impedance.lv_flow import legs
+from voltprint.impedance.lv_flow import area_during, legs
 from voltprint.model.faults import Kind
 from voltprint.model.network import BETWEEN_LEGS, PAIRED, Area, phasors
 from voltprint.model.readings import Readings
 from voltprint.model.records import KEY
 from voltprint.model.supply import CONNECTIONS, PHASES
-from voltprint.numerics.arrays import Floats, mean_or_zero
+from voltprint.numerics.arrays import Bools, Floats, mean_or_zero
 
 LEG_BELOW_V = 170
 """On a split-phase transformer, a channel whose mean voltage is less than this is on one leg."""
@@ -21,6 +23,26 @@ OFF_LEVEL = 0.25
 """A channel whose voltage is off by this share from what its connection should have is not on that connection."""
 ONE_SUPPLY = 0.75
 """The share of a transformer's channels on one connection from which the rest are taken to be misnamed."""
+SILENCE = pd.Timedelta(hours=6)
+"""A longer time in which under ``FEW`` of an area's usual channels report is no part of its record."""
+FEW = 0.25
+
+
+@dataclass(frozen=True)
+class Metered:
+    """One area's readings, without the silences between campaigns of measurement."""
+
+    rows: pd.DataFrame
+    """Its usable customer channels in the table of placed ones."""
+    area: Area
+    heads_v: list[Floats]
+    """The voltages of each of its heads."""
+    recorded: Bools
+    """Which times of the run's time grid are in its record."""
+    times: pd.DatetimeIndex
+    """Those times."""
+    hours: float
+    """The length of its record."""
 
 
 def connected(readings: Readings, table: pd.DataFrame) -> pd.DataFrame:
@@ -120,9 +142,9 @@ def placed(channels: pd.DataFrame, found: Findings) -> pd.DataFrame:
     return table[(table.role != "head") | ~table.meter.isin(doubted)]
 
 
-def areas(readings: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Area, list[Floats]]]:
-    """Each area's usable customer channels, as rows of ``table`` and as readings, and each of its heads' voltages."""
-    table = connected(readings, table)
+def areas(readings: Readings, table: pd.DataFrame) -> Iterator[Metered]:
+    """The readings of each area in the `table` of placed channels."""
+    table, step = connected(readings, table), readings.times[1] - readings.times[0]
     heads = dict(list(table[table.role == "head"].groupby("area")))
     for name, rows in table[(table.role == "customer") & (table.unusable == "")].groupby("area"):
         voltage, power = _series(readings, rows)
@@ -142,7 +164,15 @@ def areas(readings: Readings, table: pd.DataFrame) -> Iterator[tuple[pd.DataFram
             total = any(va.shape[1] == 1 for _, va in each)
             head_va = np.sum([va.sum(axis=1, keepdims=True) if total else va for _, va in each], axis=0)
         meter, channel = rows.meter.to_numpy(object), rows.channel.to_numpy(object)
-        yield rows, Area(name, meter, channel, phase, drawn, voltage, power, head_v, head_va, split), volts
+        area = Area(name, meter, channel, phase, drawn, voltage, power, head_v, head_va, split)
+        recorded = _recorded(area, step)
+        volts, hours = [own[:, recorded] for own in volts], recorded.sum() * step / pd.Timedelta(hours=1)
+        yield Metered(rows, area_during(area, recorded), volts, recorded, readings.times[recorded], hours)
+
+
+def _recorded(area: Area, step: pd.Timedelta) -> Bools:
+    reporting = np.sum(~np.isnan(area.voltage_v) | (np.nan_to_num(area.power_va[0]) != 0), axis=0)
+    return ~binary_opening(reporting < FEW * reporting.max(), np.ones(SILENCE // step + 1))
 
 
 def _head(readings: Readings, rows: pd.DataFrame, split: bool) -> tuple[Floats, Floats]:

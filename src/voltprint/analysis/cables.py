@@ -1,29 +1,35 @@
 """All that the readings say of one transformer's cables, and the rows that describe them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from voltprint.analysis.areas import Metered
 from voltprint.analysis.losses import Losses, estimated_losses, fitted_losses
-from voltprint.impedance.lv_fit import MOST_HIDDEN, Fitted, Loops, feeders, fit, hidden_share, loops, suspect_joints
+from voltprint.impedance.lv_fit import Fitted, feeders, fit
 from voltprint.impedance.lv_flow import Demand, angles_deg, demand, headed
+from voltprint.impedance.lv_joints import Joint, high_joints, risen_joints
+from voltprint.impedance.lv_loops import Doubt, Loops, held_back_days, loops, tried
+from voltprint.impedance.lv_snapshots import at_the_snapshots
 from voltprint.impedance.lv_tree import feeders_by_voltage
 from voltprint.model.network import BETWEEN_LEGS, PAIRED, Area
 from voltprint.model.readings import Readings
 from voltprint.model.records import KEY
 from voltprint.model.supply import CONNECTIONS
 from voltprint.model.views import LoadedCircuit, node_names
-from voltprint.numerics.arrays import Floats, Ints, mean_or_zero
+from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero
 from voltprint.topology.signals import prepare
 
 FEWEST_TIMES = 48
 LEAST_OHM = 0.003
 """A few metres of cable. If no customer is further from the head than this, the readings are not what they seem."""
+MOST_HIDDEN = 1.5
+"""Past this ``Trial.hidden``, too little of the load is metered to give any impedance."""
 SOME_HIDDEN = 0.2
-"""The `hidden_share` that is worth a note."""
+"""The ``Trial.hidden`` that is worth a note."""
 RADIAL_HIDDEN = 0.1
 """The most that tied transformers may have, where their heads do not show that they share a busbar."""
 ONE_BUSBAR_V = 0.1
@@ -31,24 +37,32 @@ ONE_BUSBAR_V = 0.1
 TERMINALS = "transformer terminals"
 JUNCTION = "first shared junction"
 MESHED = "Its transformer is tied to another, and the cables between them do not fit a tree from one busbar."
+SNAPSHOTS = "Some voltages are snapshots, so the loads at their instant were estimated, and the intervals are wider."
 
 
 @dataclass(frozen=True)
 class Cables:
-    """A fit that is to be believed, with the loads behind it."""
+    """A fit that is to be believed."""
 
-    load: Demand
     fitted: Fitted
     loops: Loops
+    hidden: float
+    """As in ``Trial``."""
+    risen: list[Joint]
+
+    def doubting(self, channels: Bools, doubt: Doubt) -> "Cables":
+        """With no loop impedance for these channels."""
+        own = self.loops
+        value, low, high = (np.where(channels, np.nan, ohm) for ohm in (own.value, own.low, own.high))
+        return replace(self, loops=Loops(value, low, high, np.where(channels, doubt, own.doubt)))
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Metered):
     """What was found for one transformer, or for some tied ones."""
 
-    rows: pd.DataFrame
-    """The area's channels in the table of placed ones."""
-    area: Area
+    held_back: Bools
+    """The times on which whatever was found is tested."""
     load: Demand | None
     """None where too few of the customers report power."""
     feeder: Ints
@@ -69,37 +83,50 @@ class Study:
         return int(self.rows.across.mode()[0])
 
 
-def study(rows: pd.DataFrame, area: Area, times: pd.DatetimeIndex, tied: bool, heads_v: list[Floats]) -> Study:
+def study(metered: Metered, tied: bool) -> Study:
     """Fit one area's cables if its readings allow it, and estimate its losses either way.
 
     Args:
-        rows: The area's channels in the table of placed ones.
-        area: Their readings.
-        times: The times of those readings.
-        tied: Whether the area has several transformers.
-        heads_v: The voltages of each of its heads.
+        metered: The area's readings.
+        tied: Whether it has several transformers.
     """
+    area = metered.area
+    load = demand(area) if np.mean(~np.isnan(area.power_va[0]).all(axis=1)) >= 0.5 else None
+    held_back = held_back_days(metered.times, load.usable if load and load.usable.any() else ~metered.times.isna())
 
-    def without_cables(load: Demand | None, losses: Losses, why: str) -> Study:
-        return Study(rows, area, load, _feeders_by_voltage(area, times), None, losses, why)
+    def concluded(cables: Cables | None, losses: Losses, note: str) -> Study:
+        feeder = _by_size(feeders(cables.fitted.circuit)) if cables else _feeders_by_voltage(area, metered.times)
+        return Study(
+            **vars(metered), held_back=held_back, load=load, feeder=feeder, cables=cables, losses=losses, note=note
+        )
 
-    if np.mean(~np.isnan(area.power_va[0]).all(axis=1)) < 0.5:
-        return without_cables(None, Losses(), "Without the customers' power, only feeders can be found.")
-    load = demand(area)
-    if lack := MESHED if _wander_v(heads_v) > ONE_BUSBAR_V else _lack(area, load):
-        return without_cables(load, estimated_losses(area, load), lack)
-    fitted = fit(area, load)
-    hidden = hidden_share(area, load, fitted)
-    if tied and len(heads_v) < 2 and hidden > RADIAL_HIDDEN:
-        return without_cables(load, estimated_losses(area, load), MESHED)
-    found = loops(area, load, fitted, hidden)
-    if misfit := _misfit(area, load, found, hidden):
-        return without_cables(load, Losses(), misfit)
+    if not load:
+        return concluded(None, Losses(), "Without the customers' power, only feeders can be found.")
+    if lack := MESHED if _wander_v(metered.heads_v) > ONE_BUSBAR_V else _lack(area, load):
+        return concluded(None, estimated_losses(area, load), lack)
+    try:
+        cables, snapshots = _cables(area, load, held_back)
+    except np.linalg.LinAlgError:
+        return concluded(None, estimated_losses(area, load), "The readings are too alike to tell the cables apart.")
+    if tied and len(metered.heads_v) < 2 and cables.hidden > RADIAL_HIDDEN:
+        return concluded(None, estimated_losses(area, load), MESHED)
+    if misfit := _misfit(area, load, cables):
+        return concluded(None, Losses(), misfit)
     notes = ["Without reactive power, X is unknown and R may be too high."] * (not load.reactive)
-    notes += ["Load that no meter shows has widened the intervals."] * (hidden > SOME_HIDDEN and load.reactive)
-    cables = Cables(load, fitted, found)
-    losses = fitted_losses(area, load, fitted)
-    return Study(rows, area, load, _by_size(feeders(fitted.circuit)), cables, losses, " ".join(notes))
+    notes += ["Load that no meter shows has widened the intervals."] * (cables.hidden > SOME_HIDDEN and load.reactive)
+    return concluded(cables, fitted_losses(area, load, cables.fitted), " ".join(notes + [SNAPSHOTS] * snapshots))
+
+
+def _cables(area: Area, load: Demand, held_back: Bools) -> tuple[Cables, bool]:
+    """Fit and test the cables; and say whether some voltages are snapshots, which takes a second fit."""
+    fitted = fit(area, load, held_back)
+    area, load = at_the_snapshots(area, load, fitted.drop_v(area))
+    if load.snapshots:
+        fitted = fit(area, load, held_back)
+    trial, risen = tried(area, load, fitted.trial, held_back), risen_joints(area, load, fitted, held_back)
+    cables = Cables(fitted, loops(area, load, fitted, trial), trial.hidden, risen)
+    rose = np.isin(np.arange(len(area.meter)), [joint.row for joint in risen])
+    return cables.doubting(rose, Doubt.RISEN), load.snapshots
 
 
 def _lack(area: Area, load: Demand) -> str:
@@ -114,11 +141,15 @@ def _lack(area: Area, load: Demand) -> str:
     return ""
 
 
-def _misfit(area: Area, load: Demand, found: Loops, hidden: float) -> str:
+def _misfit(area: Area, load: Demand, cables: Cables) -> str:
     """Why the fit is not to be believed, if it is not."""
-    resistance, with_head = found.value[0][~np.isnan(found.value[0])], load.headed[area.phase].any()
-    if hidden > MOST_HIDDEN:
-        return "Too much of the voltage drop comes from load that no meter shows."
+    resistance, with_head = cables.loops.value[0], load.headed[area.phase].any()
+    resistance = resistance[~np.isnan(resistance)]
+    if cables.hidden > MOST_HIDDEN:
+        return (
+            "On the held-back days, the metered loads explain too little of the voltage drops. "
+            "Many customers may not report, or the power and the voltage may have different clocks."
+        )
     if len(resistance) < max(np.sum(area.heard & load.headed[area.phase]) / 2, 1):
         return "Too few meters show a drop in voltage when their own load rises."
     if with_head and resistance.max() < LEAST_OHM:
@@ -178,7 +209,7 @@ def impedances(study: Study) -> Rows:
         if not area.heard[row]:
             note = NO_VOLTAGE if no_voltage[row] else NO_PHASE
         elif study.cables and blank:
-            note = "Its own load varies too little, or it has no neighbour to compare with."
+            note = str(study.cables.loops.doubt[row])
         key = area.meter[row], area.channel[row], transformers[row]
         yield *key, *values[:, row], "" if blank else study.reference, note
 
@@ -191,15 +222,19 @@ def segments(study: Study, cables: Cables) -> Rows:
     feeder = study.feeder[circuit.path[circuit.end].argmax(axis=0)]
     for k, (r, x) in enumerate(circuit.loop_ohm.T.round(5)):
         above = study.reference if circuit.parent[k] < 0 else node[circuit.parent[k]]
-        x = x if cables.load.reactive else np.nan
+        x = x if study.load and study.load.reactive else np.nan
         yield study.area.transformer, f"F{feeder[k]}", above, node[k], meter.get(k, ""), r, x
 
 
-def joints(study: Study, cables: Cables, usual_ohm: float, times: pd.DatetimeIndex) -> Rows:
+def joints(study: Study, cables: Cables, usual_ohm: float) -> Rows:
     """The area's rows of ``joints.csv``. `usual_ohm` is the median resistance of a service in the whole run."""
-    area = study.area
-    for joint in suspect_joints(area, cables.load, cables.fitted, usual_ohm):
-        when = None if joint.risen_at is None else times[joint.risen_at]
+    area, doubt = study.area, cables.loops.doubt
+    found = [joint for joint in cables.risen if doubt[joint.row] == Doubt.RISEN]
+    found += [
+        joint for joint in high_joints(cables.fitted, usual_ohm) if not np.isnan(cables.loops.value[0, joint.row])
+    ]
+    for joint in sorted(found, key=lambda joint: joint.row):
+        when = None if joint.risen_at is None else study.times[joint.risen_at]
         reason = f"Its own connection has {joint.own_ohm:.2f} ohm, where its neighbours' have {joint.usual_ohm:.2f}."
         if when is not None:
             reason = f"Its own connection rose from {joint.usual_ohm:.2f} to {joint.own_ohm:.2f} ohm on {when.date()}."
@@ -214,9 +249,9 @@ def joints(study: Study, cables: Cables, usual_ohm: float, times: pd.DatetimeInd
         )
 
 
-def at_peak(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LoadedCircuit:
+def at_peak(study: Study, load: Demand, cables: Cables) -> LoadedCircuit:
     """The fitted circuit with its voltage and loads at the time when its customers drew the most."""
-    area, load = study.area, cables.load
+    area = study.area
     peak = int(np.argmax(np.where(load.usable, load.power_va[0].sum(axis=0), -np.inf)))
     source_v, power_va = cables.fitted.source_v[:, peak].astype(float), load.power_va[..., peak].astype(float)
     channel = area.channel.copy()
@@ -224,7 +259,7 @@ def at_peak(study: Study, cables: Cables, times: pd.DatetimeIndex) -> LoadedCirc
         channel[row] = f"{channel[row]} {CONNECTIONS[area.drawn[row]]}".strip()
     return LoadedCircuit(
         *(area.transformer, cables.fitted.circuit, area.meter, channel, area.drawn),
-        *(times[peak], source_v[~PAIRED], power_va),
+        *(study.times[peak], source_v[~PAIRED], power_va),
         source_deg=angles_deg(source_v) if PAIRED[area.phase].any() and not area.split_phase else None,
         primary=study.primary if area.split_phase else 0,
     )

@@ -1,6 +1,6 @@
 """From the identified channels to a model of every transformer's cables, its loading and its energy balance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,11 @@ from voltprint.analysis import cables as cable_tables
 from voltprint.analysis.areas import areas, placed
 from voltprint.analysis.cables import Cables, Rows, Study, study
 from voltprint.analysis.findings import Findings
-from voltprint.analysis.losses import Energy, Losses, mean_losses_w, unexplained_w
+from voltprint.analysis.losses import Account, Balance, mean_losses_w
 from voltprint.analysis.rephasing import plan, unbalance
-from voltprint.impedance.lv_fit import own_resistance
 from voltprint.impedance.lv_flow import Demand, by_phase, surplus_va
+from voltprint.impedance.lv_joints import own_resistance
+from voltprint.impedance.lv_loops import Doubt
 from voltprint.impedance.mv_calibration import Z90
 from voltprint.model.network import ACROSS, BETWEEN_LEGS, PAIRED, Network, Phasors, phasors
 from voltprint.model.options import Progress
@@ -20,7 +21,7 @@ from voltprint.model.readings import Readings
 from voltprint.model.records import KEY
 from voltprint.model.supply import CONNECTIONS, PHASES, THREE_PHASE
 from voltprint.model.views import network_of
-from voltprint.numerics.arrays import Floats, Ints, on_one_thread
+from voltprint.numerics.arrays import TINY, Floats, Ints, on_one_thread
 from voltprint.topology.assignments import SURE
 
 LOADING = ["transformer", "phase", "channels", "mean_kw", "peak_kva", "peak_a", "unbalance_percent", "measured_at"]
@@ -31,10 +32,12 @@ REPHASING = [
 LOSSES = [
     *("transformer", "customers_kwh", "technical_loss_kwh", "head_kwh"),
     *("unexplained_by_records_kwh", "unexplained_by_records_margin_kwh", "unexplained_kwh", "unexplained_margin_kwh"),
-    *("alarm", "loss_from"),
+    *("alarm", "loss_from", "hours", "note"),
 ]
-ALARM = 3.5
-"""Standard errors from zero at which unexplained energy is more than the meters' errors."""
+UNMETERED = 1.5
+"""The unmetered load is taken to be (this times ``Cables.hidden``)² of the metered. The fit absorbs part of it."""
+LEAST_UNMETERED = 0.05
+"""The least that is allowed for where no head counts the whole load."""
 
 
 def _supply(study: Study) -> Phasors:
@@ -74,67 +77,51 @@ def loading(study: Study, load: Demand) -> Rows:
         yield area.transformer, phase, int(count), *figures, uneven, "head" if at_head else "customers"
 
 
-def rephasing(study: Study, cables: Cables, hours: float) -> Rows:
-    """A row for each move of the area's re-phasing plan, with what the plan would save over the `hours`."""
-    area, circuit, source_v, power = study.area, cables.fitted.circuit, cables.fitted.source_v, cables.load.power_va
+def rephasing(study: Study, load: Demand, cables: Cables, account: Account) -> Rows:
+    """A row for each move of the area's re-phasing plan, with what the plan would save over the record."""
+    area, circuit, source_v, power = study.area, cables.fitted.circuit, cables.fitted.source_v, load.power_va
     losses_w = study.losses.watts
     if area.single_phase or losses_w <= 0:
         return
     movable = (np.bincount(area.home)[area.home] == 1) & (area.channel == "") & (study.rows.confidence >= SURE)
-    moves = plan(circuit, area.drawn, movable.to_numpy(), (power[0] - 1j * power[1]) / source_v[area.drawn])
+    movable &= ~np.isnan(cables.loops.value[0])
+    current = (power[0] - 1j * power[1]) / source_v[area.drawn]
+    moves = plan(circuit, area.drawn, movable.to_numpy(), current, _unknown(study, cables, account), study.held_back)
     if not moves:
         return
     drawn = area.drawn.copy()
     drawn[[move.row for move in moves]] = [move.phase for move in moves]
     saved = losses_w - mean_losses_w(circuit, drawn, source_v, power)
-    uneven = [_unbalance_percent(study, _phase_va(study, cables.load, each)[0]) for each in (area.drawn, drawn)]
-    gains = *np.round([saved * hours / 1e3, 100 * saved / losses_w], 1), *uneven
+    uneven = [_unbalance_percent(study, _phase_va(study, load, each)[0]) for each in (area.drawn, drawn)]
+    gains = *np.round([saved * study.hours / 1e3, 100 * saved / losses_w], 1), *uneven
     for move in moves if saved > 0 else ():
         yield area.transformer, area.meter[move.row], CONNECTIONS[area.drawn[move.row]], CONNECTIONS[move.phase], *gains
 
 
-class Balance:
-    """The energy that passed each area's meters."""
+def _unknown(study: Study, cables: Cables, account: Account) -> Floats:
+    """For each channel, the load of unknown phase that stands beside it, as a multiple of its own.
 
-    def __init__(self, readings: Readings, placed: pd.DataFrame, hours: float) -> None:
-        assert readings.p_kw is not None
-        self._energy, self._kwh = Energy.of(1e3 * readings.p_kw[placed.row.to_numpy()]), hours / 1e3
-        self._head = (placed.role == "head").to_numpy()
-        self._unwatched = _unwatched(placed.assign(counts=~np.isnan(readings.p_kw[placed.row.to_numpy()]).all(axis=1)))
-        self._now, self._left, self._recorded = (placed[name].to_numpy() for name in ("area", "left", "recorded"))
-        self._earlier = np.array([0 if pd.isna(since) else np.mean(readings.times < since) for since in placed.since])
-        self._earlier *= self._left != ""
-        confidence = placed.area_confidence.to_numpy()
-        self._doubt = ((confidence > 0) & (confidence < SURE)) * (1 - confidence) * self._energy.net**2
-        self._strays = self._doubt.sum() / len(set(self._now))
-
-    def row(self, name: str, losses: Losses) -> tuple[object, ...]:
-        """Where the losses are not known, the unexplained energy includes them, and raises no alarm."""
-        head = 1.0 * (self._head & (self._now == name))
-        found = ~self._head * ((self._now == name) * (1 - self._earlier) + (self._left == name) * self._earlier)
-        watts, alarm = [found @ self._energy.net, losses.watts, *[np.nan] * 5], ""
-        if head.any() and name not in self._unwatched:
-            watts[2:] = [head @ self._energy.net]
-            for customers in (1.0 * (~self._head & (self._recorded == name)), found):
-                rest, error = unexplained_w(self._energy, head, customers, losses)
-                # Uncertain customers may belong elsewhere, and a share of the other transformers' may belong here.
-                error = np.sqrt(error**2 + customers @ self._doubt + self._strays)
-                watts += [rest, Z90 * error]
-            if abs(rest) > ALARM * error and not np.isnan(losses.watts):
-                alarm = (
-                    "theft, or customers with no readings" if rest > 0 else "unmetered generation, or a faulty meter"
-                )
-        return name, *(np.round(np.array(watts) * self._kwh, 1) + 0.0), alarm, losses.basis  # not -0.0
-
-
-def _unwatched(placed: pd.DataFrame) -> set[str]:
-    """The areas with a transformer whose head counts neither its total nor all of its channels."""
-    heads = placed[placed.role == "head"]
-    total = (
-        (heads.counts & (heads.channel == "") & heads.phase.isin(["", THREE_PHASE])).groupby(heads.transformer).any()
+    That is the load which no meter shows, by the residuals or by the head. A channel whose own phase or place is in
+    doubt counts as such load too.
+    """
+    assert study.load
+    unmetered = LEAST_UNMETERED
+    if account.found:
+        unmetered = abs(account.found.rest_w) / (np.abs(study.load.power_va[0]).mean(axis=1).sum() + TINY)
+    misplaced = ~study.area.heard | np.isin(cables.loops.doubt, [Doubt.STRAY, Doubt.UNTESTED, Doubt.MISCOUNTED])
+    return max(unmetered, (UNMETERED * cables.hidden) ** 2) + np.maximum(
+        1 - study.rows.confidence.to_numpy(), misplaced
     )
-    watched = total.index[total | heads.groupby("transformer").counts.all()]
-    return set(placed.area[~placed.transformer.isin(watched)])
+
+
+def losses(study: Study, account: Account) -> tuple[object, ...]:
+    """The area's row of ``losses.csv``."""
+    watts = [account.customers_w, study.losses.watts, account.found.head_w if account.found else np.nan]
+    for one in (account.by_records, account.found):
+        watts += [one.rest_w, Z90 * one.error_w] if one else [np.nan, np.nan]
+    kwh = np.round(np.array(watts) * study.hours / 1e3, 1) + 0.0  # not -0.0
+    cause = account.cause
+    return study.area.transformer, *kwh, str(cause.alarm), study.losses.basis, round(study.hours, 2), cause.note
 
 
 COLUMNS = {
@@ -169,33 +156,37 @@ def reconstruct_cables(readings: Readings, channels: pd.DataFrame, found: Findin
         found: Where each channel was identified.
         progress: Called with the step's name and the share of it that is done.
     """
-    table, times = placed(channels, found), readings.times
-    hours = len(times) * (times[1] - times[0]).total_seconds() / 3600
+    table = placed(channels, found)
     tied = {min(tie): ", ".join(sorted(tie)[1:]) for tie in found.ties}
     studies: list[Study] = []
     count = table.area.nunique()
-    for rows, area, heads_v in areas(readings, table):
+    for metered in areas(readings, table):
         progress("Fitting the cables", len(studies) / count)
-        studies.append(study(rows, area, times, area.transformer in tied, heads_v))
+        studies.append(study(metered, metered.area.transformer in tied))
     usual_ohm = np.median(
         np.concatenate([own_resistance(s.cables.fitted) for s in studies if s.cables] or [np.zeros(1)])
     )
-    balance = None if readings.p_kw is None else Balance(readings, table, hours)
+    unread = channels[(channels.row < 0) & (channels.role == "customer") & (channels.continued_by == "")]
+    balance = None if readings.p_kw is None else Balance(readings, table, unread.set_index("meter").transformer)
     made: dict[str, list] = {name: [] for name in COLUMNS}
     circuits = []
     for one in studies:
-        area, cables = one.area, one.cables
+        area, load = one.area, one.load
+        account = balance.account(one, one.losses, one.held_back) if balance else None
+        cables = one.cables
+        if cables and account:
+            cables = cables.doubting(np.isin(area.meter, account.cause.meters), Doubt.MISCOUNTED)
         made["feeders"] += zip(area.meter, area.channel, (f"F{k}" if k else "" for k in one.feeder), strict=True)
-        made["impedances"] += cable_tables.impedances(one)
-        if one.load:
-            made["loading"] += loading(one, one.load)
-        if cables:
+        made["impedances"] += cable_tables.impedances(replace(one, cables=cables))
+        if account:
+            made["losses"].append(losses(one, account))
+        if load:
+            made["loading"] += loading(one, load)
+        if load and cables and account:
             made["segments"] += cable_tables.segments(one, cables)
-            made["joints"] += cable_tables.joints(one, cables, float(usual_ohm), times)
-            made["rephasing"] += rephasing(one, cables, hours)
-            circuits.append(cable_tables.at_peak(one, cables, times))
-        if balance:
-            made["losses"].append(balance.row(area.transformer, one.losses))
+            made["joints"] += cable_tables.joints(one, cables, float(usual_ohm))
+            made["rephasing"] += rephasing(one, load, cables, account)
+            circuits.append(cable_tables.at_peak(one, load, cables))
     tables = {name: pd.DataFrame(made[name], columns=COLUMNS[name]) for name in made}
     tables["feeders"] = tables["feeders"].drop_duplicates(KEY)
     for name in BY_AREA:

@@ -1,150 +1,100 @@
-"""Fit each LV cable segment's R and X, and find the loop impedances and the loose joints.
+"""Fit the tree of LV cables below one transformer, and each segment's impedances.
 
-A channel's voltage drop is the sum, over the segments between it and the transformer, of R Re(I) - X Im(I), where I is
-the segment's current against that channel's voltage. The neutral adds its share of the other phases' currents.
+A channel's voltage drop is the sum of Z I over the segments between it and the transformer. The tree is first found
+without the held-back days, so that they can test it. The last steps then use every day.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voltprint.impedance.lv_flow import Demand, Flow, completed, felt, lv_power_flow
+from voltprint.impedance.lv_conductors import DEPARTURES, UnequalCircuit
+from voltprint.impedance.lv_flow import Demand, Flow, completed, during, lv_power_flow
+from voltprint.impedance.lv_likelihood import FLOOR_V, Prior, Unknowns, likelihood
 from voltprint.impedance.lv_tree import first_circuits, with_meters_moved, with_missed_junctions, without
-from voltprint.impedance.mv_calibration import Z90
-from voltprint.model.network import PAIRED, Area, Circuit
-from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, mean_or_zero
-from voltprint.numerics.change_points import split_sums
-from voltprint.numerics.gauss_newton import Likelihood, Sensitivities, normal_equations, outliers
+from voltprint.model.network import Area, Circuit
+from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero
+from voltprint.numerics.gauss_newton import RIDGE, Likelihood, outliers
 
 REAL = 3.5
 """Standard errors above zero that a segment between two junctions must be."""
 SLIGHT_OHM = 3e-4
 """What the model's own approximations can put into a segment: about half a metre of cable."""
-X_OVER_R = {"main": (0.5, 0.5), "service": (0.15, 0.2)}
-"""The usual ratio and its spread. A segment that ends at a meter is mostly thin service cable."""
-NEUTRAL = (0.5, 0.1)
-"""The neutral's usual share of the loop, and its spread."""
-FLOOR_V = 0.01
-"""The least standard deviation of a voltage reading."""
-UNMODELLED = np.array([[0.008], [0.03]])
-"""Relative error in R and X from the meters' gains, and from load that varies within an interval."""
-HIDDEN = np.array([[0.06], [0.3]])
-"""The further relative error for each unit of `hidden_share`."""
-UNHEARD = np.array([[0.05], [0.45]])
-"""The same for each unit of the share of channels with no voltage, whose places in the tree are less sure."""
-WINDING_OHM = 0.003
-"""The further error of a connection whose source voltage is not measured, for its own part of the winding."""
-MOST_HIDDEN = 1.5
-"""Past this `hidden_share`, too little of the load is metered to give any impedance."""
-X_IN_R = 0.2
-"""Without vars, their drop is taken for resistance, which can make it too high by this share."""
-VAGUE = 0.5
-"""A value whose standard error is over this share of it is not given."""
-FAR_ABOVE = 5
-"""A loose joint has this many times the median resistance of the segments that end at a meter."""
-LEAST_OHM = 0.15
-"""It is also at least this far above that median: 65 m more of 16 mm2 copper service cable."""
-LEAST_RISE_OHM = 0.04
-CLEAR = 6
-"""A rise must be this many standard errors, and at least ``LEAST_RISE_OHM``."""
-FEWEST = 48
-"""The fewest readings on either side of a rise."""
+USUAL_ROTATION = 0.004
+"""Half the share of the residuals' variance by which the rarer rotation must fit better."""
+MOST_TURNS = 10
+SETTLED = 0.01
+"""The search ends once a turn cuts the residuals' variance by less than this share."""
+NO_SEGMENTS = np.zeros(0, int)
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """One transformer's fitted network, with its power flow and what that leaves unexplained."""
+class Solved:
+    """A circuit with its power flow, and what that leaves unexplained."""
 
-    circuit: Circuit
-    covariance: Floats
-    """Of all the segments' R, then all their X, then the neutral's share of R and of X."""
+    circuit: UnequalCircuit
     source_v: Floats
     flow: Flow
     residual_v: Floats
     """Measured less modelled voltage, without each meter's offset."""
 
-
-@dataclass(frozen=True)
-class Loops:
-    """R and X for each channel, (2, channels); NaN where the readings cannot tell."""
-
-    value: Floats
-    low: Floats
-    high: Floats
+    def drop_v(self, area: Area) -> Floats:
+        """Each channel's modelled drop from the source, of shape (channels, times)."""
+        return self.source_v[area.phase] - np.abs(self.flow.voltage)
 
 
 @dataclass(frozen=True)
-class Joint:
-    """A connection whose resistance is far above its neighbours', or has risen."""
+class Fitted(Solved):
+    """One transformer's network, fitted to every day."""
 
-    row: int
-    """The channel, in its ``Area``."""
-    own_ohm: float
-    """The resistance that only its meter's current passes, at the end of the record."""
-    usual_ohm: float
-    """That of the others; or its own before the rise."""
-    risen_at: int | None = None
-    """The first step with the higher resistance."""
+    unknowns: Unknowns
+    covariance: Floats
+    """Of the unknowns."""
+    trial: Solved
+    """The network as it was fitted without the held-back days, solved for every day."""
 
 
-def fit(area: Area, load: Demand) -> Fitted:
-    """Find the tree of cables below one transformer, and each segment's R and X.
+def fit(area: Area, load: Demand, held_back: Bools) -> Fitted:
+    """Find the tree of cables below one transformer, and each segment's impedances.
 
-    A first tree comes from a regression. Four Gauss-Newton steps follow, between which meters are moved, missed
-    junctions are added, and segments with no clear resistance are dropped. If both rotations of the phases were tried,
-    the one with the smaller residuals is kept.
+    A first tree comes from a regression. Gauss-Newton steps follow, between which meters are moved, missed junctions
+    are added, and segments with no clear resistance are dropped. If both rotations of the phases were tried, the one
+    with the smaller residuals is kept. In the last step each segment may depart from the circuit's kind of line.
 
     Args:
         area: The transformer's channels, with their voltages and powers.
         load: From ``lv_flow.demand``.
+        held_back: The times that are to test the fit.
     """
-    fits = [_refined(area, load, circuit) for circuit in first_circuits(area, load)]
-    return min(fits, key=lambda one: np.log(mean_or_zero(np.diff(one.residual_v) ** 2, 1) + FLOOR_V**2).sum())
-
-
-def loops(area: Area, load: Demand, fitted: Fitted, hidden: float) -> Loops:
-    """Each channel's loop impedance in ohms, from the transformer and back, with its 90% interval.
-
-    The loop goes out along one of the two conductors that the channel is across, and returns along the other. Its
-    variance is that of the fit, plus relative errors for what the model leaves out.
-
-    Args:
-        area: The transformer's channels.
-        load: From ``lv_flow.demand``.
-        fitted: From ``fit``.
-        hidden: From ``hidden_share``.
-    """
-    circuit, count = fitted.circuit, len(fitted.circuit.parent)
-    above, paired = circuit.path[circuit.end], PAIRED[area.phase]
-    value, variance = np.zeros((2, 2, len(above)))
-    for part, (ohm, share) in enumerate(zip(circuit.loop_ohm, circuit.neutral_share, strict=True)):
-        weight = above * np.where(paired, 2 * (1 - share), 1)[:, None]
-        slope = np.column_stack([weight, -2 * paired * (above @ ohm)])
-        entry = np.r_[part * count : (part + 1) * count, 2 * count + part]
-        value[part] = weight @ ohm
-        variance[part] = np.sum(slope @ fitted.covariance[np.ix_(entry, entry)] * slope, axis=1)
-    relative = UNMODELLED**2 + (HIDDEN * hidden) ** 2 + (UNHEARD * np.mean(~area.heard)) ** 2
-    error = np.sqrt(variance + relative * value**2 + WINDING_OHM**2 * load.following[area.phase])
-    low, high = np.maximum(value - Z90 * error, 0), value + Z90 * error
-    unknown = np.tile(~area.heard | (np.sqrt(variance[0]) > VAGUE * np.maximum(value[0], 0.02)), (2, 1))
-    if not load.reactive:
-        low[0] *= 1 - X_IN_R
-        unknown[1] = True
-    return Loops(*(np.where(unknown, np.nan, x) for x in (value, low, high)))
-
-
-def hidden_share(area: Area, load: Demand, fitted: Fitted) -> float:
-    """How large the voltage drops of unmetered load are, as a multiple of those of the metered load.
-
-    It is √(Σ r(t) r(t - 1) / Σ d(t) d(t - 1)), for the residuals r and the modelled drops d about their mean. Products
-    of successive readings leave out the meters' own noise, which does not last.
-    """
-    rows = area.heard & ~load.following[area.phase]
-    drop = fitted.source_v[area.phase[rows]] - np.abs(fitted.flow.voltage[rows])
-    hidden, shown = (
-        np.nansum(x[:, 1:] * x[:, :-1]) for x in (fitted.residual_v[rows], drop - drop.mean(axis=1, keepdims=True))
+    known = during(area, load, ~held_back)
+    trials = []
+    for circuit in first_circuits(*known):
+        prior, source_v = Prior.of(area, load), known[1].source_v
+        roughness = np.inf
+        for turn in range(MOST_TURNS):
+            solved = _solved(*known, circuit, source_v, sweeps=2)
+            before, roughness = roughness, _roughness(solved)
+            if turn > 2 and roughness > before - SETTLED:
+                break
+            circuit, prior, source_v = _improved(*known, solved, prior, turn)
+        trials.append((_solved(area, load, circuit, load.source_v, rounds=2), prior))
+    trial, prior = min(
+        trials, key=lambda one: _joint_roughness(area, one[0]) - USUAL_ROTATION * one[0].circuit.rotation
     )
-    return float(np.sqrt(max(hidden, 0) / (max(shown, 0) + TINY)))
+    circuit, prior, source_v = _improved(area, load, trial, prior, MOST_TURNS)
+
+    below = circuit.path[circuit.end].T @ np.eye(len(source_v))[area.drawn]
+    unknowns = Unknowns(circuit, np.flatnonzero(np.count_nonzero(below, axis=1) > 1))
+    solved = _solved(area, load, circuit, source_v)
+    for _ in range(2):
+        readings = likelihood(area, load, unknowns, solved.flow, solved.residual_v)
+        prior = replace(prior, settled=True).likeliest(unknowns, readings)
+        values, covariance = (readings + prior.about(unknowns)).maximum()
+        unknowns = replace(unknowns, circuit=_with_usual_services(unknowns.circuit_at(values), area.heard))
+        last, solved = solved, _solved(area, load, unknowns.circuit, solved.source_v)
+        if _roughness(solved) > _roughness(last) - SETTLED:
+            break
+    return Fitted(**vars(solved), unknowns=unknowns, covariance=covariance, trial=trial)
 
 
 def feeders(circuit: Circuit) -> Ints:
@@ -152,153 +102,77 @@ def feeders(circuit: Circuit) -> Ints:
     return circuit.path[circuit.end].argmax(axis=1)
 
 
-def own_resistance(fitted: Fitted) -> Floats:
-    """The resistance in ohms of the segment that ends at each channel's meter."""
-    return fitted.circuit.loop_ohm[0, fitted.circuit.end]
+def _joint_roughness(area: Area, solved: Solved) -> float:
+    """Like ``_roughness``, from the determinant of the steps' covariance, in which a shared error counts once."""
+    steps = np.nan_to_num(np.diff(solved.residual_v)).astype(float)
+    covariance = steps @ steps.T / steps.shape[1] * (area.phase[:, None] == area.phase)
+    return float(np.linalg.slogdet(covariance + np.diag(RIDGE * np.diag(covariance) + FLOOR_V**2))[1] / len(steps))
 
 
-def suspect_joints(area: Area, load: Demand, fitted: Fitted, usual_ohm: float) -> list[Joint]:
-    """Find the connections whose own resistance is far above their neighbours', or rose during the record.
-
-    A rise is a change point in the slope of a channel's residual voltage against its own current.
-
-    Args:
-        area: The transformer's channels.
-        load: From ``lv_flow.demand``.
-        fitted: From ``fit``.
-        usual_ohm: The usual resistance of a service, for a transformer with too few homes to give a median.
-    """
-    own, end = own_resistance(fitted), fitted.circuit.end
-    error = np.sqrt(np.diag(fitted.covariance))[end]
-    usual = max(float(np.median(own)) if len(own) >= 10 else 0, usual_ohm)
-    # A long cable of one's own has reactance too, which a joint has not.
-    bare = own - 3 * fitted.circuit.loop_ohm[1, end] - 3 * error
-    # With nothing else on its feeder, a meter's own segment is the whole way to the transformer.
-    high = (bare > max(FAR_ABOVE * usual, usual + LEAST_OHM)) & (fitted.circuit.parent[end] >= 0)
-    joints = []
-    for row, (before, after, step) in enumerate(
-        _rises(load.power_va[0] / fitted.source_v[area.drawn], fitted.residual_v)
-    ):
-        if step and after - before > max(LEAST_RISE_OHM, 0.5 * (own[row] + before)):
-            joints.append(Joint(row, own[row] + after, max(own[row] + before, 0), step))
-        elif high[row]:
-            joints.append(Joint(row, own[row], usual))
-    return joints
+def _roughness(solved: Solved) -> float:
+    """The mean log variance of the residuals' steps."""
+    return float(np.log(mean_or_zero(np.diff(solved.residual_v) ** 2, 1) + FLOOR_V**2).mean())
 
 
-def _refined(area: Area, load: Demand, circuit: Circuit) -> Fitted:
-    source_v, telling = load.source_v, area.heard & ~load.following[area.phase]
-    # Where no voltage shows the neutral, an even share makes a segment's loop that of two phases.
-    share_spread = 1e-6 if PAIRED[area.phase[telling]].all() else NEUTRAL[1]
-    for turn in range(4):
-        flow, residual, source_v = _residual(area, load, circuit, source_v)
-        if turn > 0:
-            circuit = with_meters_moved(circuit, np.where(area.heard, area.phase, -1), flow, residual)
-            flow, residual, source_v = _residual(area, load, circuit, source_v)
-        if turn > 1:
-            circuit = with_missed_junctions(circuit, np.where(telling, area.phase, -1), flow, residual)
-            flow = lv_power_flow(circuit, area.drawn, source_v, load.power_va, read=area.phase)
-        likelihood = _likelihood(area, load, circuit, flow, residual)
-        circuit, covariance = _pruned(circuit, likelihood, load.reactive, share_spread, prune=turn > 0)
-    circuit = _with_usual_services(circuit, area.heard)
-    flow, residual, source_v = _residual(area, load, circuit, source_v)
-    return Fitted(circuit, covariance, source_v, flow, residual)
+def _improved(
+    area: Area, load: Demand, solved: Solved, prior: Prior, turn: int
+) -> tuple[UnequalCircuit, Prior, Floats]:
+    """One Gauss-Newton step. Meters move and segments go from the second turn on, and junctions come from the third."""
+    if turn > 0:
+        moved = with_meters_moved(solved.circuit, np.where(area.heard, area.phase, -1), solved.flow, solved.residual_v)
+        solved = _solved(area, load, moved, solved.source_v, sweeps=2)
+    circuit, flow = solved.circuit, solved.flow
+    if turn > 1:
+        telling = np.where(area.heard & ~load.following[area.phase], area.phase, -1)
+        circuit = with_missed_junctions(circuit, telling, flow, solved.residual_v)
+        flow = lv_power_flow(circuit, area.drawn, solved.source_v, load.power_va, sweeps=2)
+    unknowns = Unknowns(circuit, NO_SEGMENTS)
+    posterior = likelihood(area, load, unknowns, flow, solved.residual_v, rough=True) + prior.about(unknowns)
+    circuit, covariance = _pruned(circuit, posterior, least=REAL if turn else -np.inf)
+    return circuit, prior.learnt(Unknowns(circuit, NO_SEGMENTS), covariance), solved.source_v
 
 
-def _with_usual_services(circuit: Circuit, heard: Bools) -> Circuit:
+def _with_usual_services(circuit: UnequalCircuit, heard: Bools) -> UnequalCircuit:
     """No voltage shows the segment that ends at a meter which reports none, so it gets the median of the others'."""
     loop_ohm, seen = circuit.loop_ohm.copy(), circuit.end[heard]
     loop_ohm[:, np.setdiff1d(circuit.end, seen)] = np.median(loop_ohm[:, seen], axis=1, keepdims=True)
     return replace(circuit, loop_ohm=loop_ohm)
 
 
-def _residual(area: Area, load: Demand, circuit: Circuit, source_v: Floats) -> tuple[Flow, Floats, Floats]:
-    """Also the source's voltage, moved on a connection with no head to where its customers put it."""
-    flow = lv_power_flow(circuit, area.drawn, source_v, load.power_va, read=area.phase)
+def _solved(
+    area: Area, load: Demand, circuit: UnequalCircuit, source_v: Floats, rounds: int = 1, sweeps: int = 3
+) -> Solved:
+    """On a connection with no head, each round moves the source's voltage to where its customers put it."""
+    flow = lv_power_flow(circuit, area.drawn, source_v, load.power_va, sweeps, area.phase)
     residual = area.voltage_v - np.abs(flow.voltage)
-    moved = source_v.copy()
-    for phase in np.intersect1d(area.phase, np.flatnonzero(~load.headed)):
+    moved, headless = source_v.copy(), np.intersect1d(area.phase, np.flatnonzero(~load.headed))
+    for phase in headless:
         moved[phase] += mean_or_zero(residual[area.phase == phase], 0)
     moved = completed(area, moved)
+    if rounds > 1 and len(headless):
+        return _solved(area, load, circuit, moved, rounds - 1)
     residual -= (moved - source_v)[area.phase]
-    residual[outliers(residual, FLOOR_V) | ~load.usable] = np.nan
-    offset = mean_or_zero(residual, 1)
-    return flow, residual - offset[:, None], moved
+    residual[:, ~load.usable] = np.nan
+    # A snapshot's largest residuals are short peaks of load, and to drop them would lower its impedance.
+    if not load.snapshots:
+        residual[outliers(residual, FLOOR_V)] = np.nan
+    return Solved(circuit, moved, flow, residual - mean_or_zero(residual, 1)[:, None])
 
 
-def _likelihood(area: Area, load: Demand, circuit: Circuit, flow: Flow, residual: Floats) -> Likelihood:
-    """The likelihood of each R, each X and the two neutral shares.
-
-    Each connection's source, where it is known, is one more meter, with no drop and noise of its own.
-    """
-    count = len(circuit.parent)
-    information, gradient = np.zeros((2 * count + 2, 2 * count + 2)), np.zeros(2 * count + 2)
-    for phase in np.unique(area.phase):
-        rows = np.flatnonzero((area.phase == phase) & (np.sum(~np.isnan(residual), axis=1) >= 10))
-        above, errors = circuit.path[circuit.end[rows]], residual[rows]
-        if load.following[phase]:
-            above = np.eye(count)[circuit.end[rows]]
-        if load.headed[phase] or load.following[phase]:
-            above, errors = (
-                np.pad(above, ((0, 1), (0, 0))),
-                np.vstack([errors, np.where(load.unread[phase], np.nan, 0)]),
-            )
-        if len(errors) < 2:
-            continue
-        used = np.flatnonzero(above.any(axis=0))
-        own, others = (x[:, used] for x in felt(circuit, flow, phase))
-        segments = own + circuit.neutral_share[:, None, None] * others
-        neutral = above[:, used] @ (circuit.loop_ohm[:, used, None] * others)
-        series = np.vstack([*segments, *neutral])[:, load.usable]
-        entry = np.r_[used, count + used, np.repeat([2 * count, 2 * count + 1], len(above))]
-        effect = -np.hstack([np.tile(above[:, used], 2), np.tile(np.eye(len(above)), 2)])
-        terms = Sensitivities(entry, effect, series - series.mean(axis=1, keepdims=True))
-        own_information, own_gradient = normal_equations(terms, errors[:, load.usable], FLOOR_V, True)
-        np.add.at(information, np.ix_(entry, entry), own_information)
-        np.add.at(gradient, entry, own_gradient)
-    return Likelihood.about(np.append(circuit.loop_ohm, circuit.neutral_share), information, gradient)
-
-
-def _pruned(
-    circuit: Circuit, likelihood: Likelihood, reactive: bool, share_spread: float, prune: bool
-) -> tuple[Circuit, Floats]:
-    """Take one Gauss-Newton step. With `prune`, drop the inner segments whose R is not clearly above zero."""
-    count = len(circuit.parent)
-    service, kept = np.isin(np.arange(count), circuit.end), np.ones(count, bool)
-    ratio, spread = np.where(service, *(np.array(X_OVER_R[kind])[:, None] for kind in ("service", "main")))
-    # X is expected near a multiple of R, and R itself somewhere below half an ohm.
-    tie = np.hstack([-np.diag(ratio * reactive), np.eye(count), np.zeros((count, 2))])
-    tie /= (spread * (circuit.loop_ohm[0] + 0.003) if reactive else np.full(count, 1e-6))[:, None]
-    prior = np.r_[np.full(count, 0.2**-2), np.zeros(count), np.full(2, share_spread**-2)]
-    expected = Likelihood(tie.T @ tie, np.zeros(len(prior)))
-    posterior = (likelihood + expected).with_prior(prior, np.r_[np.zeros(2 * count), prior[-2:] * NEUTRAL[0]])
+def _pruned(circuit: UnequalCircuit, posterior: Likelihood, least: float) -> tuple[UnequalCircuit, Floats]:
+    """The posterior's maximum. Inner segments are dropped until each R is `least` standard errors above zero."""
+    service, kept = np.isin(np.arange(len(circuit.parent)), circuit.end), np.ones(len(circuit.parent), bool)
     while True:
-        values, covariance = posterior.only(np.r_[kept, kept, True, True]).maximum()
-        found = without(circuit, kept, np.maximum(values[:-2].reshape(2, -1), 0))
+        values, covariance = posterior.only(np.r_[kept, kept, np.ones(DEPARTURES, bool)]).maximum()
+        found = Unknowns(without(circuit, kept), NO_SEGMENTS).circuit_at(values)
         clear = np.where(service[kept], np.inf, (values / np.sqrt(np.diag(covariance) + SLIGHT_OHM**2))[: kept.sum()])
-        if not prune or clear.min() >= REAL:
-            return replace(found, neutral_share=np.clip(values[-2:], 0.1, 0.85)), covariance
-        kept[np.flatnonzero(kept)[_weakest(found, clear)]] = False
+        if clear.min() >= least:
+            return found, covariance
+        kept[np.flatnonzero(kept)[_weakest(found, clear) & (clear < least)]] = False
 
 
 def _weakest(circuit: Circuit, clear: Floats) -> Bools:
-    """The doubtful segments that are more so than those next to them, which may gain from their going."""
+    """The segments that are more doubtful than those next to them, which may gain from their going."""
     nearest = np.append(clear, np.inf)[circuit.parent]
     np.minimum.at(nearest, circuit.parent[circuit.parent >= 0], clear[circuit.parent >= 0])
-    return (clear < REAL) & (clear <= nearest)
-
-
-def _rises(current: Floats, residual: Floats) -> list[tuple[float, float, int]]:
-    """Each channel's extra resistance before and after its clearest rise, and that step; 0 if there is none."""
-    drop = -np.diff(residual)
-    change = np.diff(current) * ~np.isnan(drop)
-    drop = np.nan_to_num(drop)
-    if drop.shape[1] < 3 * FEWEST:
-        return [(0, 0, 0)] * len(drop)
-    product, energy = (split_sums(x).swapaxes(0, 1)[..., FEWEST : 1 - FEWEST] for x in (change * drop, change**2))
-    slope = product / (energy + 1e-6)
-    plain = np.mean(drop**2, axis=1, keepdims=True) / (energy + 1e-6)
-    best = np.argmax((slope[1] - slope[0]) / np.sqrt(plain.sum(axis=0) + TINY), axis=1)
-    (before, after), plain = slope[:, np.arange(len(best)), best], plain[:, np.arange(len(best)), best]
-    clear = (after - before) / np.sqrt(2 * plain.sum(axis=0) + TINY) > CLEAR
-    return list(zip(before, after, np.where(clear, best + FEWEST + 1, 0).tolist(), strict=True))
+    return clear <= nearest

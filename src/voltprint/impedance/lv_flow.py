@@ -4,11 +4,12 @@ A connection is the pair of conductors that a channel is across: a phase and neu
 as the rows of ``ACROSS``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from voltprint.impedance.loads import bridged
+from voltprint.impedance.lv_conductors import matrices_ohm
 from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, PAIRED, Area, Circuit, Phasors, phasors
 from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero, median, unit
 from voltprint.numerics.common_mode import common_mode, leading_eigenvectors
@@ -44,6 +45,13 @@ class Demand:
     usable: Bools
     """The times at which nearly all the load is known."""
     reactive: bool
+    lead_error: float = 0
+    """Where the loads are those expected at the instant of a snapshot, the standard error of its lead."""
+
+    @property
+    def snapshots(self) -> bool:
+        """Whether some voltages are snapshots."""
+        return self.lead_error > 0
 
 
 def lv_power_flow(
@@ -51,8 +59,8 @@ def lv_power_flow(
 ) -> Flow:
     """Solve an unbalanced radial network by backward and forward sweeps: currents up, then voltages down.
 
-    Each load draws I = conj(S / V). In a segment, phase k falls against the neutral by Zₚ Iₖ + Zₙ (I₁ + I₂ + I₃), where
-    the phase's impedance Zₚ and the neutral's Zₙ add up to the loop's.
+    Each load draws I = conj(S / V). In a segment, the phases fall against the neutral by Z I, with the matrix Z of
+    ``lv_conductors``.
 
     Args:
         circuit: The tree and its impedances in ohms.
@@ -65,14 +73,13 @@ def lv_power_flow(
     source = (directions(circuit.phasors)[: len(source_v), None] * source_v).astype(np.complex64)
     power = (power_va[0] + 1j * power_va[1]).astype(np.complex64)
     above = circuit.path[circuit.end].astype(np.float32)
-    r, x = circuit.loop_ohm
-    neutral = (circuit.neutral_share[0] * r + 1j * circuit.neutral_share[1] * x).astype(np.complex64)[:, None]
-    conductor = (r + 1j * x).astype(np.complex64)[:, None] - neutral
-    voltage = source[drawn]
+    matrices, voltage = matrices_ohm(circuit), source[drawn]
+    current, drop = (np.empty((3, len(matrices), source.shape[1]), np.complex64) for _ in range(2))
     for sweep in range(sweeps):
         own = np.conj(power / voltage)
-        current = np.stack([_times(above[on != 0].T * on[on != 0], own[on != 0]) for on in ACROSS[drawn].T])
-        drop = conductor * current + neutral * current.sum(axis=0)
+        for phase, on in enumerate(ACROSS[drawn].T):
+            current[phase] = _times(above[on != 0].T * on[on != 0], own[on != 0])
+        np.matmul(matrices, current.swapaxes(0, 1), out=drop.swapaxes(0, 1))
         across = read if read is not None and sweep == sweeps - 1 else drawn
         voltage = source[across]
         for on, fall in zip(ACROSS[across].T, drop, strict=True):
@@ -80,24 +87,25 @@ def lv_power_flow(
     return Flow(current, voltage)
 
 
-def felt(circuit: Circuit, flow: Flow, connection: int) -> tuple[Floats, Floats]:
-    """The voltage drop across a connection for one ohm of R, and for one of X, in each segment's loop.
+def drops_v(circuit: Circuit, flow: Flow, connection: int, matrices: Phasors) -> Floats:
+    """The fall of a connection's voltage along each segment, Re(u* aᵀ Z I), of shape (segments, times).
 
-    Returns:
-        Two arrays of shape (2, segments, times), in volts per ohm. The drop is the first, which the connection's own
-        current causes, plus the neutral's share of the loop times the second.
+    Args:
+        circuit: For the connection's direction u. Its row of ``ACROSS`` is a.
+        flow: For the currents I.
+        connection: Its number.
+        matrices: Z in ohms, for each segment or one for all.
     """
-    back = directions(circuit.phasors)[connection].conj()
-    own = back * sum(sign * current for sign, current in zip(ACROSS[connection], flow.current, strict=True) if sign)
-    others = -own if PAIRED[connection] else back * flow.current.sum(axis=0) - own
-    return np.stack([own.real, -own.imag]), np.stack([others.real, -others.imag])
+    weight = (directions(circuit.phasors)[connection].conj() * ACROSS[connection] @ matrices).astype(np.complex64)
+    return (weight[..., None, :] @ flow.current.swapaxes(0, 1))[:, 0].real
 
 
 def losses_w(circuit: Circuit, flow: Flow) -> Floats:
     """The watts lost in the cables at each time: Σ Rₚ (|I₁|² + |I₂|² + |I₃|²) + Rₙ |I₁ + I₂ + I₃|²."""
-    share = circuit.neutral_share[0]
-    squared = (1 - share) * np.sum(np.abs(flow.current) ** 2, axis=0) + share * np.abs(flow.current.sum(axis=0)) ** 2
-    return circuit.loop_ohm[0] @ squared
+    loop, neutral = matrices_ohm(circuit)[:, 0, :2].real.T
+    return (loop - neutral) @ np.sum(np.abs(flow.current) ** 2, axis=0) + neutral @ np.abs(
+        flow.current.sum(axis=0)
+    ) ** 2
 
 
 def coupling(neutral_share: float) -> Floats:
@@ -123,6 +131,18 @@ def demand(area: Area) -> Demand:
         usable = ~np.isnan(area.voltage_v).all(axis=0)
     reactive = bool(known[1].any(axis=1).mean() > 0.5)
     return Demand(power, first_source(area), headed(area), unread(area), following(area), usable, reactive)
+
+
+def during(area: Area, load: Demand, times: Bools) -> tuple[Area, Demand]:
+    """The area and its loads at the chosen times."""
+    series = {name: getattr(load, name).compress(times, -1) for name in ("power_va", "source_v", "unread", "usable")}
+    return area_during(area, times), replace(load, **series)
+
+
+def area_during(area: Area, times: Bools) -> Area:
+    """The area's readings at the chosen times."""
+    series = ("voltage_v", "power_va", "head_v", "head_va")
+    return replace(area, **{name: getattr(area, name).compress(times, axis=-1) for name in series})
 
 
 def _times(real: Floats, phasors: Phasors) -> Phasors:
