@@ -47,6 +47,8 @@ nav:
   - Methods:
       - Transformers and phases: method.md
       - Supplies, energy and MV feeders: supplies.md
+      - Checking the power: power-checks.md
+      - Neutral faults and voltage alarms: alarms.md
       - LV cables: reconstruction.md
       - MV calibration: calibration.md
       - DCTC and its baselines: dctc.md
