@@ -24,7 +24,7 @@ from voltprint.preprocess.feeder_meters import (
     with_mv_customers,
 )
 from voltprint.preprocess.ids import rejoined, renamed, same_but_for_zeros
-from voltprint.preprocess.replacements import join_replaced
+from voltprint.preprocess.replacements import implied_points, join_replaced
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def for_calibration(
     listed = set(records.table.meter[records.table.role != "customer"])
     check_places(records, names)
     readings = intake.on_time_grid(_only(samples, listed, notes))
+    records = records.at_points(implied_points(readings, records))
     current = _in_service(readings, records, listed, notes)
     if earlier:
         sources = set(current.table.meter[current.table.role == "source"])

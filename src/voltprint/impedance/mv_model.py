@@ -218,7 +218,7 @@ class Estimates:
 class Memory:
     """What stands in for the readings when a later run updates a calibration.
 
-    The paper's solvers keep the likelihood and the weights for each regime apart, along a first axis.
+    The paper's solvers keep no likelihood, and their weights have a first axis for the regimes.
     """
 
     information: Floats

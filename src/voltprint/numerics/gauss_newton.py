@@ -26,10 +26,6 @@ OUTLIER = 6
 """Standard deviations beyond which a residual is a fault in the reading."""
 NARROWEST = 20
 """The fewest cosines in a band of frequencies."""
-BLOCK = 24
-"""The long-run variance of an error is taken from its sums over this many samples."""
-RIDGE = 0.05
-"""Added to the variance of each combination of errors, as a share of one meter's, so that none is fully trusted."""
 
 
 @dataclass(frozen=True)
@@ -179,27 +175,6 @@ def normal_equations(terms: Sensitivities, residual: Floats, floor: float, free_
     if terms.whole is not None:
         information = np.block([[information, beside[: len(series), :-1]], [beside[:-1, :-1].T]])
     return information, beside[:-1, -1]
-
-
-def whitening_matrix(errors: Floats, kept: Bools, floor: Floats) -> Floats:
-    """A matrix A for which the errors Ae are uncorrelated between meters and have a long-run variance of one.
-
-    It is the simpler weighting, W = AᵀA, for solvers that see only the errors and no Jacobian. The errors are scaled,
-    rotated to their principal axes, and divided by the larger of their own variance and that of their ``BLOCK`` sums.
-
-    Args:
-        errors: Of shape (meters, times), and zero where not `kept`.
-        kept: Where there is a reading.
-        floor: Each meter's least standard deviation, in the errors' unit.
-    """
-    scale = np.hypot(np.sqrt(np.sum(errors**2, axis=1) / kept.sum(axis=1)), floor)
-    scaled, count = errors / scale[:, None], errors.shape[1]
-    rotation = np.linalg.eigh(scaled @ scaled.T)[1].T if count > 4 * len(errors) else np.eye(len(errors))
-    turned = rotation @ scaled
-    sums = np.add.reduceat(turned, np.arange(0, count, BLOCK), axis=1)
-    variance = np.maximum(np.sum(turned**2, axis=1), np.sum(sums**2, axis=1)) / count
-    variance += RIDGE + rotation**2 @ (floor / scale) ** 2
-    return rotation / scale / np.sqrt(variance)[:, None]
 
 
 def _bands(spectrum: Floats, basis: Floats, noise: Floats) -> list[tuple[slice, Floats]]:
