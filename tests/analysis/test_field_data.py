@@ -74,6 +74,13 @@ def test_a_theft_names_its_meter_which_gets_no_impedance():
     assert result.impedances.loop_r_ohm[result.impedances.meter == meter].isna().all()
 
 
+def test_with_no_head_a_theft_is_not_taken_for_a_joint():
+    town = town_of(thefts=1)
+    result = reconstructed(town, town.readings[~town.readings.meter.isin(town.grid.heads.meter)])
+    assert result.joints.empty
+    assert result.impedances.loop_r_ohm[result.impedances.meter == town.thefts.meter[0]].isna().all()
+
+
 def test_customers_who_do_not_report_are_no_thieves_and_allow_no_plan():
     result = reconstructed(town_of(homes=(44, 48), reporting_share=0.5, pv_share=0.4))
     assert list(result.losses.alarm) == ["load that no meter shows"]

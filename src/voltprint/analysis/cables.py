@@ -11,7 +11,7 @@ from voltprint.analysis.areas import Metered
 from voltprint.analysis.losses import Losses, estimated_losses, fitted_losses
 from voltprint.impedance.lv_fit import Fitted, feeders, fit
 from voltprint.impedance.lv_flow import Demand, angles_deg, demand, headed
-from voltprint.impedance.lv_joints import Joint, high_joints, risen_joints
+from voltprint.impedance.lv_joints import Joint, high_joints, risen_joints, undercounting
 from voltprint.impedance.lv_loops import Doubt, Loops, held_back_days, loops, tried
 from voltprint.impedance.lv_snapshots import at_the_snapshots
 from voltprint.impedance.lv_tree import feeders_by_voltage
@@ -126,7 +126,8 @@ def _cables(area: Area, load: Demand, held_back: Bools) -> tuple[Cables, bool]:
     trial, risen = tried(area, load, fitted.trial, held_back), risen_joints(area, load, fitted, held_back)
     cables = Cables(fitted, loops(area, load, fitted, trial), trial.hidden, risen)
     rose = np.isin(np.arange(len(area.meter)), [joint.row for joint in risen])
-    return cables.doubting(rose, Doubt.RISEN), load.snapshots
+    cables = cables.doubting(rose, Doubt.RISEN)
+    return cables.doubting(undercounting(area, load, fitted), Doubt.UNDERCOUNTED), load.snapshots
 
 
 def _lack(area: Area, load: Demand) -> str:

@@ -297,7 +297,7 @@ class Balance:
         silent = {*self._placed.meter[own], *self._unread.index[self._unread.isin(metered.rows.transformer)]} - counting
         if found.rest_w < LARGE_HOME * len(silent) * abs(found.head_w - found.rest_w) / max(len(counting), 1):
             return Cause(
-                note=f"There are no usable readings from {counted(len(silent), 'customer')}: {examples(sorted(silent))}."
+                note=f"No usable readings came from {counted(len(silent), 'customer')}: {examples(sorted(silent))}."
             )
         return Cause(
             Alarm.UNMETERED,

@@ -10,11 +10,11 @@ import numpy as np
 
 from voltprint.impedance.lv_conductors import DEPARTURES, UnequalCircuit
 from voltprint.impedance.lv_flow import Demand, Flow, completed, during, lv_power_flow
-from voltprint.impedance.lv_likelihood import FLOOR_V, Prior, Unknowns, likelihood
+from voltprint.impedance.lv_likelihood import FLOOR_V, Prior, Unknowns, covariance_of, likelihood
 from voltprint.impedance.lv_tree import first_circuits, with_meters_moved, with_missed_junctions, without
 from voltprint.model.network import Area, Circuit
 from voltprint.numerics.arrays import Bools, Floats, Ints, mean_or_zero
-from voltprint.numerics.gauss_newton import RIDGE, Likelihood, outliers
+from voltprint.numerics.gauss_newton import Likelihood, outliers
 
 REAL = 3.5
 """Standard errors above zero that a segment between two junctions must be."""
@@ -105,8 +105,7 @@ def feeders(circuit: Circuit) -> Ints:
 def _joint_roughness(area: Area, solved: Solved) -> float:
     """Like ``_roughness``, from the determinant of the steps' covariance, in which a shared error counts once."""
     steps = np.nan_to_num(np.diff(solved.residual_v)).astype(float)
-    covariance = steps @ steps.T / steps.shape[1] * (area.phase[:, None] == area.phase)
-    return float(np.linalg.slogdet(covariance + np.diag(RIDGE * np.diag(covariance) + FLOOR_V**2))[1] / len(steps))
+    return float(np.linalg.slogdet(covariance_of(steps) * (area.phase[:, None] == area.phase))[1] / len(steps))
 
 
 def _roughness(solved: Solved) -> float:

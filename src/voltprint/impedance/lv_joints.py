@@ -18,6 +18,8 @@ LEAST_OHM = 0.15
 LEAST_RISE_OHM = 0.04
 CLEAR = 6
 """A rise must be this many standard errors, and at least ``LEAST_RISE_OHM``."""
+FELT = 3
+"""Standard errors by which a neighbour must feel half as much again of a meter's load as the fit expects."""
 FEWEST = 48
 """The fewest times on either side of a rise. Half of them must have a reading that is not held back."""
 FEWEST_HOMES = 10
@@ -50,8 +52,7 @@ def risen_joints(area: Area, load: Demand, fitted: Fitted, held_back: Bools) -> 
     the `held_back` times, and must then explain those better than a constant resistance does.
     """
     current, own = own_current_a(area, load, fitted), own_resistance(fitted)
-    # The fit drops its largest residuals, which are just those that show a rise.
-    residual = np.where(load.usable, area.voltage_v - np.abs(fitted.flow.voltage), np.nan)
+    residual = _whole_residual(area, load, fitted)
     if residual.shape[1] < 3 * FEWEST:
         return []
     drop = -np.diff(residual)
@@ -89,6 +90,28 @@ def high_joints(fitted: Fitted, usual_ohm: float) -> list[Joint]:
     # With nothing else on its feeder, a meter's own segment is the whole way to the transformer.
     high = (bare > max(FAR_ABOVE * usual, usual + LEAST_OHM)) & (fitted.circuit.parent[end] >= 0)
     return [Joint(row, own[row], usual) for row in np.flatnonzero(high).tolist()]
+
+
+def undercounting(area: Area, load: Demand, fitted: Fitted) -> Bools:
+    """The channels of the meters that only look like loose joints, because they record part of their load.
+
+    A joint lowers its own meter's voltage alone. Load that a meter misses also lowers its nearest neighbour's, by more
+    than the cable which they share explains.
+    """
+    circuit, found = fitted.circuit, np.zeros(len(area.phase), bool)
+    current, residual = own_current_a(area, load, fitted), _whole_residual(area, load, fitted)
+    above = circuit.path[circuit.end]
+    for row in np.flatnonzero(own_resistance(fitted) > LEAST_OHM):
+        others = area.heard & (area.phase == area.phase[row]) & (area.home != area.home[row])
+        shared = above @ (above[row] * circuit.loop_ohm[0]) * others
+        slope, error = own_slope(current[row], residual[[shared.argmax()]])
+        found[row] = 0 < shared.max() / 2 < slope[0] - FELT * error[0]
+    return np.isin(area.home, area.home[found])
+
+
+def _whole_residual(area: Area, load: Demand, solved: Solved) -> Floats:
+    """With the largest residuals, which the fit drops and which are just those that show a fault."""
+    return np.where(load.usable, area.voltage_v - np.abs(solved.flow.voltage), np.nan)
 
 
 def _likeliest_rise(change: Floats, drop: Floats) -> Ints:

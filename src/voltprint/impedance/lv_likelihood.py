@@ -22,12 +22,14 @@ from voltprint.impedance.lv_conductors import (
 from voltprint.impedance.lv_flow import Demand, Flow, directions
 from voltprint.model.network import ACROSS, PAIRED, Area
 from voltprint.numerics.arrays import Bools, Floats, Ints
-from voltprint.numerics.gauss_newton import RIDGE, Likelihood, Sensitivities, normal_equations
+from voltprint.numerics.gauss_newton import Likelihood, Sensitivities, normal_equations
 
 FLOOR_V = 0.01
 """The least standard deviation of a voltage reading."""
 FEWEST_READINGS = 10
 """A channel with fewer takes no part in the fit."""
+RIDGE = 0.05
+"""The share of each meter's variance that is taken to be its own, so that no other foretells it fully."""
 FEW_GAPS = 0.1
 """The largest share of a channel's readings that a rough likelihood fills."""
 SEGMENT_OHM = 0.2
@@ -140,11 +142,16 @@ def likelihood(
     return Likelihood.about(point, information + ROUNDING * np.diag(np.diag(information)), gradient)
 
 
+def covariance_of(errors: Floats) -> Floats:
+    """The covariance between meters of errors in volts, with zeros in their gaps. It can always be inverted."""
+    covariance = errors @ errors.T / errors.shape[1]
+    return covariance + np.diag(RIDGE * np.diag(covariance) + FLOOR_V**2)
+
+
 def _filled(errors: Floats) -> Floats:
     """With each gap at the value that the other meters' errors suggest, except for meters with many gaps."""
     missing, known = np.isnan(errors), np.nan_to_num(errors).astype(float)
-    covariance = known @ known.T / known.shape[1]
-    precision = np.linalg.inv(covariance + np.diag(RIDGE * np.diag(covariance) + FLOOR_V**2))
+    precision = np.linalg.inv(covariance_of(known))
     guess = known - precision @ known / np.diag(precision)[:, None]
     return np.where(missing & (missing.mean(axis=1, keepdims=True) < FEW_GAPS), guess, errors).astype(errors.dtype)
 

@@ -62,6 +62,7 @@ class Doubt(StrEnum):
     )
     VAGUE = "Its own load varies too little, or it has no neighbour to compare with."
     RISEN = "Its resistance rose during the record, as joints.csv shows."
+    UNDERCOUNTED = "Its load lowers its neighbour's voltage more than its readings explain. It may miss some load."
     MISCOUNTED = "Its meter does not count the power that the head sees it draw, as losses.csv shows."
 
 
