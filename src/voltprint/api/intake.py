@@ -52,11 +52,6 @@ class Intake:
             self.record_labels["transformer_records"] = label(transformer_records, "transformer records")
         return records
 
-    def clean(self, samples: Samples, records: Records) -> tuple[Readings, pd.DataFrame]:
-        """The LV readings on a time grid and mended; and the roster, which gives each channel's record and row."""
-        readings = cleaned(self.on_time_grid(samples), records, self)
-        return readings, enrol(readings, samples.name, records, self)
-
     def records(self, meters: Source | None, *, exact_names: bool = False) -> Records:
         """The meters' records, or empty ones. `exact_names` keeps transformers' names as they are written."""
         self.files += paths([meters])

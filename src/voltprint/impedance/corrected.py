@@ -26,7 +26,7 @@ class Channels:
     terminal: Ints
     """Which of that element's terminals."""
     reads: Ints
-    """Up to three pairs of places in the terminal, of which it reads the mean voltage: (channels, 3, 2). Earth is -1."""
+    """Up to three pairs of places in the terminal, whose mean voltage it reads: (channels, 3, 2). Earth is -1."""
     draws: Bools
     """The parts of its load that share its power: (channels, 3). None do for a head or source meter."""
 

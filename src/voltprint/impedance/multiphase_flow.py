@@ -1,7 +1,7 @@
 """The power flow of a model given conductor by conductor, with any rings, connections and voltage levels.
 
-The elements' admittances add up to the nodal matrix Y, and each source is a Norton equivalent. With the voltages V₀ at no
-load, and C the incidence of the loads' parts on the nodes, the flow is the fixed point of
+The elements' admittances add up to the nodal matrix Y, and each source is a Norton equivalent. With the voltages V₀ at
+no load, and C the incidence of the loads' parts on the nodes, the flow is the fixed point of
 
     V = V₀ - Y⁻¹ Cᵀ conj(S / (C V)),
 

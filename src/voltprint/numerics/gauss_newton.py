@@ -26,6 +26,8 @@ OUTLIER = 6
 """Standard deviations beyond which a residual is a fault in the reading."""
 NARROWEST = 20
 """The fewest cosines in a band of frequencies."""
+RIDGE = 0.05
+"""Added to the variance of each combination of errors, as a share of one meter's, so that none is fully trusted."""
 
 
 @dataclass(frozen=True)
