@@ -24,18 +24,25 @@ COLUMNS: dict[str, dict[str, str | float | int | bool]] = {
     "sources": {
         **{"id": "", "bus": NO_ROW, "time": ""},
         **{"a_v": np.nan, "b_v": np.nan, "c_v": np.nan, "rotation": 1, "b_deg": 120.0, "c_deg": -120.0},
+        **{"a_deg": 0.0, "r2_ohm": 0.0, "x2_ohm": 0.0, "r0_ohm": 0.0, "x0_ohm": 0.0},
     },
     "lines": {
         **{"id": "", "from_bus": NO_ROW, "to_bus": NO_ROW, "in_service": True},
         **{"r_ohm": np.nan, "x_ohm": np.nan, "r0_ohm": np.nan, "x0_ohm": np.nan},
         **{"charging_siemens": 0.0, "length_m": np.nan, "rating_a": np.nan},
+        **{"charging0_siemens": np.nan, "leakage_siemens": 0.0, "conductor": ""},
     },
     "transformers": {
         **{"id": "", "hv_bus": NO_ROW, "lv_bus": NO_ROW, "in_service": True, "phases": THREE_PHASE},
         **{"kva": np.nan, "hv_v": np.nan, "lv_v": np.nan, "tap_percent": 0.0, "tap_step_percent": 0.0},
         **{"r_ohm": 0.0, "x_ohm": 0.0, "g_siemens": 0.0, "b_siemens": 0.0},
+        **{"vector_group": "", "shift_deg": np.nan, "r0_ohm": np.nan, "x0_ohm": np.nan},
+        **{"hv_share": 0.5, "rm0_ohm": np.nan, "xm0_ohm": np.nan},
     },
-    "switches": {"id": "", "bus": NO_ROW, "other_bus": NO_ROW, "line": NO_ROW, "transformer": NO_ROW, "closed": True},
+    "switches": {
+        **{"id": "", "bus": NO_ROW, "other_bus": NO_ROW, "line": NO_ROW, "transformer": NO_ROW},
+        **{"closed": True, "r_ohm": 0.0, "x_ohm": 0.0},
+    },
     "shunts": {
         **{"id": "", "bus": NO_ROW, "in_service": True},
         **{"g_siemens": 0.0, "b_siemens": 0.0, "steps": 1, "steps_on": 1},
@@ -79,11 +86,13 @@ class Network:
     """Ideal voltage sources, with each phase's voltage to neutral at ``time``, which is ISO text.
 
     ``rotation`` is 1 if phase B lags A and -1 if it leads. ``b_deg`` and ``c_deg`` are counted from A in that order.
+    ``a_deg`` is the angle of A. A source is ideal in positive sequence, and may have ohms in the other two.
     """
     lines: pd.DataFrame = field(default_factory=lambda: elements("lines"))
     """Positive- and zero-sequence impedance over the whole length, with the neutral folded in.
 
-    ``charging_siemens`` is ωC for one phase over the whole length.
+    ``charging_siemens`` is ωC for one phase over the whole length, ``charging0_siemens`` the same in zero sequence,
+    and ``leakage_siemens`` the conductance beside it. ``conductor`` is the line's type in the user's library.
     """
     transformers: pd.DataFrame = field(default_factory=lambda: elements("transformers"))
     """R, X, G and B are for one phase, seen from the HV side at the neutral tap. A magnetising B is positive.
@@ -92,6 +101,9 @@ class Network:
     further MV lines or transformers is a regulator.
 
     ``phases`` is ABC, or the phase or pair that feeds a centre-tapped single-phase transformer.
+
+    ``vector_group`` is such as Dyn, and LV lags HV by ``shift_deg``. In zero sequence a transformer is a T, with
+    ``hv_share`` of R0 and X0 on the HV side and ``rm0_ohm`` and ``xm0_ohm`` to earth, all seen as R and X are.
     """
     switches: pd.DataFrame = field(default_factory=lambda: elements("switches"))
     """Each joins its ``bus`` to another bus, to a line or to a transformer."""
@@ -101,6 +113,7 @@ class Network:
     """Each is at a bus. A head or primary meter also has the transformer whose power it counts."""
     loads: pd.DataFrame = field(default_factory=lambda: elements("loads"))
     """Constant power at the source's ``time``, on a phase, between two, or shared by ABC. A generator's is negative."""
+    frequency_hz: float = 50.0
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -111,13 +124,15 @@ class Network:
     def joined(parts: Iterable["Network"]) -> "Network":
         """One network that holds all the parts, each as an island."""
         pieces = {name: [elements(name)] for name in COLUMNS}
-        before = dict.fromkeys(COLUMNS, 0)
+        before, frequency_hz = dict.fromkeys(COLUMNS, 0), Network.frequency_hz
         for part in parts:
+            frequency_hz = part.frequency_hz
             moved = {name: before[name] + np.arange(len(table)) for name, table in part.tables.items()}
             for name, table in part.tables.items():
                 pieces[name].append(_renumbered(table, moved))
                 before[name] += len(table)
-        return Network(**{name: pd.concat(own, ignore_index=True) for name, own in pieces.items()})
+        tables = {name: pd.concat(own, ignore_index=True) for name, own in pieces.items()}
+        return Network(**tables, frequency_hz=frequency_hz)
 
     def only(self, **kept: Bools) -> "Network":
         """The network with just the `kept` rows of the tables named, less every element that refers to another row."""
@@ -129,7 +144,7 @@ class Network:
                 keep = keep & ((table[column] == NO_ROW) | (renumbered[column] != NO_ROW)).to_numpy()
             tables[name] = renumbered[keep].reset_index(drop=True)
             moved[name] = np.where(keep, np.cumsum(keep) - 1, NO_ROW)
-        return Network(**tables)
+        return replace(self, **tables)
 
     def switched_in(self, table: str) -> Bools:
         """Which ``lines`` or ``transformers`` are in service, on buses in service, with no open switch."""

@@ -144,12 +144,13 @@ def least_ohm(nominal_v: Floats) -> Floats:
 def lines_for_export(network: Network) -> Iterable[Row]:
     """The lines, each with at least a trace of reactance.
 
-    Each also has ``km``, its length or else one, and ``farad``, the capacitance of its charging at ``FREQUENCY_HZ``.
+    Each also has ``km``, its length or else one, and ``farad``, the capacitance of its charging at the grid's frequency.
     """
     lines = network.lines
     least = least_ohm(network.buses.nominal_v.to_numpy()[lines.to_bus])
     traces = {name: lines[name].where(lines[name].abs() >= least, least) for name in ("x_ohm", "x0_ohm")}
-    km, farad = lines.length_m.where(lines.length_m > 0, 1e3) / 1e3, lines.charging_siemens / (2 * pi * FREQUENCY_HZ)
+    km = lines.length_m.where(lines.length_m > 0, 1e3) / 1e3
+    farad = lines.charging_siemens / (2 * pi * network.frequency_hz)
     return lines.assign(km=km, farad=farad, **traces).itertuples()
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from voltprint.io.network.exporting import (
-    FREQUENCY_HZ,
     STIFF_VA,
     Names,
     Written,
@@ -43,7 +42,8 @@ def write(network: Network) -> Written:
             ErrorCode.MISSING_PACKAGE,
         ) from error
     network, notes = in_three_phases(network, "pandapower")
-    names, net = unique_names(network), pp.create_empty_network("voltprint", FREQUENCY_HZ, add_stdtypes=False)
+    hertz = int(network.frequency_hz) if float(network.frequency_hz).is_integer() else network.frequency_hz
+    names, net = unique_names(network), pp.create_empty_network("voltprint", hertz, add_stdtypes=False)
     for add in (_add_buses, _add_lines, _add_transformers, _add_loads):
         add(pp, net, network, names)
     return Written("network.json", pp.to_json(net), name_table(network, names), notes)

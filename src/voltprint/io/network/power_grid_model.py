@@ -1,6 +1,7 @@
 """Write a network as power-grid-model's JSON input data, in which every element is known by a number."""
 
 import json
+from dataclasses import replace
 from itertools import count
 from typing import TypeAlias
 
@@ -25,6 +26,8 @@ from voltprint.model.supply import THREE_PHASE
 
 DELTA, EARTHED_WYE, FROM_SIDE, CONSTANT_POWER = 2, 1, 0, 0
 """Values of power-grid-model's enumerations."""
+DEFAULT_HZ = 50.0
+"""The input data hold no frequency, and this is the one that power-grid-model assumes."""
 
 Attributes: TypeAlias = dict[str, float | list[float]]
 
@@ -38,7 +41,13 @@ def write(network: Network) -> Written:
             "that draw the same current. That is exact for these loads and voltages, and close for others."
         )
         notes.append(Note(text, NoteCode.APPROXIMATED))
-    numbers = count(1)
+    if network.frequency_hz != DEFAULT_HZ and network.lines.charging_siemens.any():
+        text = (
+            f"power-grid-model's data hold no frequency, so the capacitances are those that give the lines' "
+            f"{network.frequency_hz:g} Hz charging at its default of {DEFAULT_HZ:g} Hz. Leave system_frequency at that."
+        )
+        notes.append(Note(text, NoteCode.CONVERTED))
+    network, numbers = replace(network, frequency_hz=DEFAULT_HZ), count(1)
     ids = {table: [next(numbers) for _ in range(len(network.tables[table]))] for table in KINDS}
     sources = zip(network.sources.bus, source_pu(network), strict=True)
     loads = zip(network.loads.itertuples(), power_by_phase(network, delta=False), strict=True)

@@ -90,7 +90,7 @@ def model_files(model: NetworkModel | Network) -> dict[str, str | bytes]:
     network, calibration = (
         (model.books, _stored_calibration(model)) if isinstance(model, NetworkModel) else (model, None)
     )
-    document = {"network": stored_network(network), "calibration": calibration}
+    document = {"network": stored_network(network), "frequency_hz": network.frequency_hz, "calibration": calibration}
     arrays: dict[str, Any] = {}
     tree, packed = _without_arrays(document, "model", arrays), BytesIO()
     np.savez(packed, **arrays)
@@ -118,7 +118,8 @@ def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> Netwo
         with np.load(BytesIO(packed), allow_pickle=False) as arrays:
             document = _with_arrays(stored["model"], arrays)
         document = from_version_1(document) if stored["format_version"] == 1 else document
-        network = Network(**{name: elements(name, document["network"][name]) for name in COLUMNS})
+        tables = {name: elements(name, document["network"][name]) for name in COLUMNS}
+        network = Network(**tables, frequency_hz=document.get("frequency_hz", Network.frequency_hz))
         return _calibration(network, document["calibration"]) if document["calibration"] else network
     except InputError:
         raise
