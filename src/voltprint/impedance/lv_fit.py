@@ -23,6 +23,7 @@ SLIGHT_OHM = 3e-4
 USUAL_ROTATION = 0.004
 """Half the share of the residuals' variance by which the rarer rotation must fit better."""
 MOST_TURNS = 10
+"""The most turns of the search for the tree. Three or four are usual."""
 SETTLED = 0.01
 """The search ends once a turn cuts the residuals' variance by less than this share."""
 NO_SEGMENTS = np.zeros(0, int)
