@@ -177,9 +177,10 @@ def without_echoes(tables: dict[str, pd.DataFrame], channels: pd.DataFrame) -> d
     if beyond.empty:
         return tables
     losses, joints, plans, impedances = (tables[name] for name in ("losses", "joints", "rephasing", "impedances"))
+    failing = losses.transformer.isin(beyond.transformer)
     unseen = impedances.meter.isin(beyond.meter[beyond.older]) & impedances.loop_r_ohm.isna()
     return tables | {
-        "losses": losses.assign(alarm=losses.alarm.mask(losses.transformer.isin(beyond.transformer), "")),
+        "losses": losses.assign(alarm=losses.alarm.mask(failing, ""), note=losses.note.mask(failing, "")),
         "joints": joints[~joints.meter.isin(beyond.meter)].reset_index(drop=True),
         "rephasing": plans[~plans.transformer.isin(beyond.transformer)].reset_index(drop=True),
         "impedances": impedances.assign(note=impedances.note.mask(unseen, BEYOND_NEUTRAL)),

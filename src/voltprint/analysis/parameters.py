@@ -11,6 +11,7 @@ from voltprint.impedance.calibrated import FeederModel, NetworkModel
 from voltprint.impedance.mv_prior import sums
 from voltprint.model.feeders import feeders_of
 from voltprint.model.misfits import MISPLACED, Cause, Misfit, in_doubt, parted
+from voltprint.model.multiphase import STANDARD_KVA
 from voltprint.model.network import PARAMETERS, Feeder, Network
 from voltprint.model.notes import counted, examples
 from voltprint.model.readings import CHANNELS, LINE_CHANNELS, Samples
@@ -229,9 +230,7 @@ def _open_beside(books: Network, buses: list[str]) -> list[str]:
 
 
 SURE_ENOUGH = {"r_ohm": 0.7, "x_ohm": 0.7, "g_siemens": 0.9, "b_siemens": 0.9}
-USUAL_KVA = np.array(
-    [25, 30, 50, 63, 80, 100, 125, 160, 200, 250, 315, 400, 500, 630, 800, 1000, 1250, 1600, 2000, 2500]
-)
+USUAL_KVA = np.array(STANDARD_KVA["IEC"])
 QUANTITY = {
     "r_ohm": "Resistance",
     "x_ohm": "Reactance",

@@ -187,7 +187,7 @@ def calibrate(
         str | None, typer.Option(metavar="FILE|COUNTRY", help="A table with a date column, or a code such as DE.")
     ] = None,
     source_bus: Annotated[
-        str | None, typer.Option(metavar="BUS", help="Where the feeder starts, if the network leaves that open.")
+        str | None, typer.Option(metavar="BUS", help="The bus that is fed from above, or several with commas between.")
     ] = None,
     update: Annotated[
         Path | None, typer.Option(metavar="EARLIER_DIR", help="Carry on an earlier calibration with later readings.")

@@ -191,12 +191,16 @@ def summarise_calibration(result: Calibration, folder: Path) -> None:
 
     _show_notes(result.notes, "The report")
     typer.echo(
-        f"{counted(len(result.parameters), 'parameter')} of the feeder from bus {result.run['options']['source_bus']}:"
+        f"{counted(len(result.parameters), 'parameter')} of the network from bus {result.run['options']['source_bus']}:"
     )
     _show_counts(result.counts, PARAMETER_STATUSES)
     for name, title in (("r_hat", "Largest R-hat"), ("ess", "Smallest effective sample size")):
         if (value := result.diagnostics.get(name)) is not None:
             typer.echo(f"{title}: {value:.4g}")
+    if len(result.misfits):
+        typer.echo(f"The model does not explain the readings at {counted(len(result.misfits), 'place')}:")
+        for row in result.misfits.head(MOST_SUSPECTS).itertuples():
+            typer.echo(f"  {row.element} ({row.cause}): {row.reason}")
     typer.echo(f"{counted(len(result.taps), 'tap change')} and {counted(len(result.suspects), 'suspect record')}.")
     for row in result.suspects.head(MOST_SUSPECTS).itertuples():
         typer.echo(f"  {row.element}: {row.reason}")

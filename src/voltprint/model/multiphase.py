@@ -18,6 +18,12 @@ from voltprint.numerics.arrays import Floats
 
 EARTH = 0
 """The number of the conductor that is earthed. Phases A, B and C are 1, 2 and 3, and a neutral of its own is 4."""
+STANDARD_KVA = {
+    "IEC": (10, 16, 25, 30, 50, 63, 80, 100, 125, 160, 200, 250, 315, 400, 500, 630, 800, 1000, 1250, 1600, 2000, 2500),
+    "ANSI": (5, 10, 15, 25, 37.5, 50, 75, 100, 167, 250, 333, 500),
+    "ANSI three-phase": (15, 30, 45, 75, 112.5, 150, 225, 300, 500, 750, 1000, 1500, 2000, 2500),
+}
+"""The usual ratings of distribution transformers."""
 
 
 class Kind(StrEnum):

@@ -1,10 +1,11 @@
 """The way from the sources to every bus of a model, as its switches stand."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from voltprint.model.multiphase import Element, Kind, Multiphase
+from voltprint.model.supply import PHASES
 
 PHASE_CONDUCTORS = (1, 2, 3)
 
@@ -48,6 +49,17 @@ class SupplyTree:
         for own in buses:
             buses += self.children[own]
         return buses
+
+    def phase_name(self, bus: str, conductors: Sequence[int]) -> str:
+        """What records call a supply across these conductors. Below a single-phase transformer it is the primary's."""
+        name = self.transformer.get(bus)
+        if name and (plate := self.model.elements[name].plate) and plate.phases == 1:
+            terminals = self.model.elements[name].terminals
+            primary, *secondaries = sorted(terminals, key=lambda one: self.transformer.get(one.bus) == name)
+            if len(self.phases[secondaries[0].bus]) < len(PHASE_CONDUCTORS):
+                conductors = primary.conductors
+        letters = "".join(PHASES[conductor - 1] for conductor in PHASE_CONDUCTORS if conductor in conductors)
+        return "CA" if letters == "AC" else letters
 
     @cached_property
     def served(self) -> dict[str, int]:
