@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from voltprint.model.feeders import HIGHEST_LV_V, feeder_of
 from voltprint.model.network import PARAMETERS, Feeder, Network, elements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
+from voltprint.model.supply import THREE_PHASE
 from voltprint.numerics.arrays import Bools, Floats, Ints
 
 SourceBus: TypeAlias = str | Sequence[str] | None
@@ -38,17 +39,20 @@ def to_network(
     source_bus: SourceBus = None,
     capacitors: pd.DataFrame | None = None,
     notes: list[Note] | None = None,
+    loads: pd.DataFrame | None = None,
 ) -> Network:
-    """The network that the books describe. A distribution transformer gets an LV bus, which is named after it.
+    """The network that the books describe. A transformer that feeds no bus gets one, which is named after it.
 
     Args:
         lines: ``line``, ``from_bus``, ``to_bus``, ``r_ohm`` and ``x_ohm``, in any order. Optionally ``length_m``,
-            ``closed`` as booleans, and ``b_siemens``, which is ωC for one phase over the whole line.
-        transformers: ``transformer``, ``hv_bus`` and the columns of ``NAMEPLATE``. Optionally ``lv_bus``, for a
-            regulator or a transformer between two MV levels.
+            ``r0_ohm``, ``x0_ohm``, ``closed`` as booleans, and ``b_siemens``, which is ωC for one phase over the whole
+            line.
+        transformers: ``transformer``, ``hv_bus`` and the columns of ``NAMEPLATE``. Optionally ``lv_bus``, the bus
+            that it feeds.
         source_bus: It is needed only if the lines' directions do not show the sources.
         capacitors: ``capacitor``, ``bus`` and ``kvar``, and optionally ``steps`` and ``steps_on``.
         notes: Gains a note if several sources were found and not named.
+        loads: ``load`` and ``bus``, and optionally ``phase``, ``p_kw`` and ``q_kvar``.
 
     Raises:
         InputError: An element is impossible or has no path to a source, or the sources are ambiguous.
@@ -58,17 +62,20 @@ def to_network(
     check_books(lines, transformers, transformers.lv_bus.fillna("") != "")
     feeds_mv = (transformers.lv_bus.fillna("") != "") & (1e3 * transformers.lv_kv > HIGHEST_LV_V)
     links, hv_names = _links(lines, transformers[feeds_mv]), transformers.hv_bus.astype(str)
-    sources = _sources(links, hv_names, source_bus, [] if notes is None else notes)
-    mv = pd.Index(pd.unique(np.array([*sources, *links[["start", "end"]].to_numpy().ravel(), *hv_names], object)))
-    lv = [f"{name} LV" if name in mv else name for name in transformers.transformer[~feeds_mv].astype(str)]
-    start, end = mv.get_indexer(links.start), mv.get_indexer(links.end)
-    lv_bus = len(mv) + np.cumsum(~feeds_mv.to_numpy()) - 1
-    lv_bus[feeds_mv] = end[len(lines) :]
-    plates = transformer_columns(transformers).assign(hv_bus=mv.get_indexer(hv_names), lv_bus=lv_bus)
-    _check_paths(links, plates, mv, sources)
+    at_lv = _lv_buses(links, transformers, source_bus, loads is not None)
+    feeds = feeds_mv | transformers.lv_bus.astype(str).isin(at_lv)
+    at_mv = links[~links.start.isin(at_lv)], hv_names[~hv_names.isin(at_lv)]
+    sources, links = _sources(*at_mv, source_bus, [] if notes is None else notes), _links(lines, transformers[feeds])
+    named = pd.Index(pd.unique(np.array([*sources, *links[["start", "end"]].to_numpy().ravel(), *hv_names], object)))
+    lv = [f"{name} LV" if name in named else name for name in transformers.transformer[~feeds].astype(str)]
+    start, end = named.get_indexer(links.start), named.get_indexer(links.end)
+    lv_bus = len(named) + np.cumsum(~feeds.to_numpy()) - 1
+    lv_bus[feeds] = end[len(lines) :]
+    plates = transformer_columns(transformers).assign(hv_bus=named.get_indexer(hv_names), lv_bus=lv_bus)
+    _check_paths(links, plates, named, sources)
     start, end = start[: len(lines)], end[: len(lines)]
-    nominal_v = _nominal_v(islands(len(mv) + len(lv), start, end), plates)
-    buses = elements("buses", {"id": [*mv, *lv], "nominal_v": nominal_v})
+    nominal_v = _nominal_v(islands(len(named) + len(lv), start, end), plates)
+    buses = elements("buses", {"id": [*named, *lv], "nominal_v": nominal_v})
     own = {"from_bus": start, "to_bus": end, "in_service": links.closed.to_numpy()[: len(lines)]}
     charging = lines.get("b_siemens", pd.Series(0.0, lines.index)).fillna(0)
     return Network(
@@ -76,7 +83,8 @@ def to_network(
         sources=sources_at(buses, np.arange(len(sources))),
         lines=elements("lines", lines.assign(id=lines.line.astype(str), charging_siemens=charging, **own)),
         transformers=elements("transformers", plates),
-        shunts=elements("shunts") if capacitors is None else _shunts(capacitors, mv, nominal_v),
+        shunts=elements("shunts") if capacitors is None else _shunts(capacitors, named, nominal_v),
+        loads=elements("loads") if loads is None else _loads(loads, pd.Index(buses.id)),
     )
 
 
@@ -149,12 +157,14 @@ def impedances(transformers: pd.DataFrame) -> Floats:
     return np.array([r * base_ohm, x * base_ohm, g / base_ohm, b / base_ohm])
 
 
-def check_books(lines: pd.DataFrame, transformers: pd.DataFrame, any_ratio: Bools | pd.Series) -> None:
+def check_books(
+    lines: pd.DataFrame, transformers: pd.DataFrame, any_ratio: Bools | pd.Series, needs_transformer: bool = True
+) -> None:
     """Refuse a network with no transformer, a name that is used twice, or an impossible impedance or nameplate.
 
     `any_ratio` marks the transformers that need not step the voltage down, as they feed a bus of the network.
     """
-    if transformers.empty:
+    if transformers.empty and needs_transformer:
         raise InputError("the network has no transformers", ErrorCode.BAD_NETWORK)
     names = pd.concat([lines.line, transformers.transformer], ignore_index=True).astype(str)
     refuse_elements("the name", names, {"is used for more than one line or transformer": names.duplicated()})
@@ -237,8 +247,35 @@ def _shunts(capacitors: pd.DataFrame, mv: pd.Index, nominal_v: Floats) -> pd.Dat
     return elements("shunts", {"id": names, "bus": bus, "b_siemens": b_siemens, "steps": steps, "steps_on": steps_on})
 
 
+def _loads(loads: pd.DataFrame, buses: pd.Index) -> pd.DataFrame:
+    """A load with no phase is on all three, and a power that is not given is zero."""
+    loads = loads.reindex(columns=["load", "bus", "phase", "p_kw", "q_kvar"])
+    names, bus = loads.load.astype(str), buses.get_indexer(loads.bus.astype(str))
+    if (bus < 0).any():
+        refuse_elements("load", names, {f"is on bus {str(loads.bus.iloc[bus.argmin()])!r}, {NO_LINE}": bus < 0})
+    refuse_elements("load", names, {"is listed twice": names.duplicated()})
+    phases = [phase if isinstance(phase, str) and phase else THREE_PHASE for phase in loads.phase]
+    p_w, q_var = 1e3 * loads[["p_kw", "q_kvar"]].astype(float).fillna(0).to_numpy().T
+    return elements("loads", {"id": names, "bus": bus, "phases": phases, "p_w": p_w, "q_var": q_var})
+
+
+def _lv_buses(links: pd.DataFrame, transformers: pd.DataFrame, source_bus: SourceBus, loaded: bool) -> pd.Index:
+    """The buses that lines join to a distribution transformer's ``lv_bus``, and to nothing that is at MV.
+
+    An ``lv_bus`` with no line counts only if the books are `loaded`, as then it may have loads.
+    """
+    ends = transformers[["hv_bus", "lv_bus"]].fillna("").astype(str)
+    low = (1e3 * transformers[["hv_kv", "lv_kv"]] <= HIGHEST_LV_V).set_axis(ends.columns, axis=1)
+    buses = pd.Index(sorted({*links.start, *links.end, *ends.hv_bus, *(ends.lv_bus if loaded else [])} - {""}), object)
+    island = _island_of(buses, links)
+    above = [*ends.hv_bus[~low.hv_bus], *ends.lv_bus[~low.lv_bus]]
+    above += [] if source_bus is None else named_buses(source_bus, buses)
+    below = {*island.reindex(ends.lv_bus[low.lv_bus])} - {*island.reindex(above)}
+    return buses[island.isin(below).to_numpy()]
+
+
 def _links(lines: pd.DataFrame, regulators: pd.DataFrame) -> pd.DataFrame:
-    """All that joins two MV buses, lines first: its ``kind``, ``name``, ``start``, ``end`` and ``closed``."""
+    """All that joins two buses, lines first: its ``kind``, ``name``, ``start``, ``end`` and ``closed``."""
     names = {
         "name": [*lines.line, *regulators.transformer],
         "start": [*lines.from_bus, *regulators.hv_bus],

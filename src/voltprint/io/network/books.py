@@ -1,8 +1,8 @@
-"""Read a network's books: its tables of lines, transformers and capacitors, and its holidays."""
+"""Read a network's books: its tables of lines, transformers, capacitors and loads, and its holidays."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.io.network import pandapower_net
+from voltprint.io.records import read_phases
 from voltprint.io.tables.archives import Part, members
 from voltprint.io.tables.cells import blank_if_missing, numbers, refuse, texts
 from voltprint.io.tables.sources import TABLES, WORKBOOKS, Source, label, load, named, paths, suffix
@@ -26,20 +27,22 @@ from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted
 from voltprint.model.options import DateOrder
 from voltprint.numerics.arrays import Bools
 
-NetworkSource: TypeAlias = (
-    str | os.PathLike[str] | tuple[Source, Source] | tuple[Source, Source, Source] | Mapping[str, Any] | Network
-)
+NetworkSource: TypeAlias = str | os.PathLike[str] | tuple[Source | None, ...] | Mapping[str, Any] | Network
 HolidaySource: TypeAlias = Source | Iterable[date | str] | None
 
 LAYOUTS = {
     "lines": Layout(
         ("line", "from_bus", "to_bus", "r_ohm", "x_ohm"),
-        ("length_m", "closed", "b_siemens"),
+        ("length_m", "closed", "b_siemens", "r0_ohm", "x0_ohm"),
         numeric=("r_ohm", "x_ohm", "b_siemens"),
     ),
     "transformers": Layout(("transformer", "hv_bus", *RATINGS, *LOSSES), (*TAPS, "lv_bus"), numeric=NAMEPLATE),
     "capacitors": Layout(("capacitor", "bus", "kvar"), ("steps", "steps_on"), numeric=("kvar", "steps", "steps_on")),
+    "loads": Layout(("load", "bus"), ("phase", "p_kw", "q_kvar"), numeric=("p_kw", "q_kvar")),
 }
+NEEDED = ("lines", "transformers")
+DISPENSABLE = {"length_m": "lengths", "r0_ohm": "r0_ohm", "x0_ohm": "x0_ohm"}
+"""The lines' columns that a calibration can do without, so that a bad cell is no reason to refuse the network."""
 USUAL_TAPS = {"tap_percent": 0.0, "tap_step_percent": 2.5}
 HOLIDAYS = Layout(required=("date",), optional=("name",))
 COUNTRY = re.compile(r"[A-Za-z]{2,3}(-\w{1,3})?")
@@ -72,13 +75,11 @@ def read_network(source: NetworkSource, source_bus: SourceBus, notes: list[Note]
     Raises:
         InputError: The network cannot be read, is impossible, or has plant that is not modelled.
     """
-    name, files = _named(source)
-    tables = [_elements(file, what, notes) for what, file in zip(LAYOUTS, files, strict=False) if len(files) > 1]
-    if len(tables) == 2 and files[0] is files[1]:
-        tables += [_elements(part, "capacitors", notes) for part in _capacitors_in(Part.of(name))]
+    name, files = tables_in(source, ["capacitors"])
+    tables = {what: rows_in(load(file, what, LAYOUTS[what], notes), what, notes) for what, file in files.items()}
     try:
         if tables:
-            network = to_network(tables[0], tables[1], source_bus, tables[2] if tables[2:] else None, notes)
+            network = to_network(tables["lines"], tables["transformers"], source_bus, tables.get("capacitors"), notes)
         elif isinstance(source, Network):
             network = source
         else:
@@ -88,7 +89,7 @@ def read_network(source: NetworkSource, source_bus: SourceBus, notes: list[Note]
     except InputError as error:
         raise InputError(f"{name}: {error}", error.code) from error
     _note_dead(name, network, notes)
-    return Books(name, network, paths(files))
+    return Books(name, network, paths(files.values() or [source if isinstance(source, str | os.PathLike) else None]))
 
 
 def _note_dead(name: str, network: Network, notes: list[Note]) -> None:
@@ -99,42 +100,52 @@ def _note_dead(name: str, network: Network, notes: list[Note]) -> None:
             notes.append(Note(text, NoteCode.NOT_USED))
 
 
-def _named(source: NetworkSource) -> tuple[str, list[Source]]:
-    """What to call the network, and where its tables are, or the one file that holds something else."""
-    if isinstance(source, tuple | list) and len(source) in (2, 3):
-        tables = [table for table in source if table is not None]
-        *most, last = (label(table, what) for what, table in zip(LAYOUTS, tables, strict=False))
+def tables_in(source: NetworkSource, optional: Sequence[str]) -> tuple[str, dict[str, Source]]:
+    """What to call the network, and where its ``NEEDED`` tables and any `optional` ones are. Empty if it is not tables.
+
+    Raises:
+        InputError: A table that is needed is missing.
+    """
+    if isinstance(source, tuple | list) and len(source) in (2, 3, 4) and all(one is not None for one in source[:2]):
+        given = zip(LAYOUTS, source, strict=False)
+        tables = {what: table for what, table in given if table is not None and what in (*NEEDED, *optional)}
+        *most, last = (label(table, what) for what, table in tables.items())
         return f"{', '.join(most)} and {last}", tables
     if isinstance(source, pd.DataFrame | tuple | list):
         cause = "the network needs two tables; give (lines, transformers), with any capacitors as a third"
         raise InputError(cause, ErrorCode.BAD_OPTION)
     if isinstance(source, Mapping | Network):
-        return "the network" if isinstance(source, Network) else "the pandapower network", []
+        return "the network" if isinstance(source, Network) else "the pandapower network", {}
     if not (path := Path(source)).is_dir():
-        return str(path), [path, path] if suffix(path) in (".zip", *WORKBOOKS) else [path]
+        if suffix(path) not in (".zip", *WORKBOOKS):
+            return str(path), {}
+        inside = _inside(Part(path))
+        found = {what: [part for name, part in inside if name == what] for what in optional}
+        parts: dict[str, Source] = {what: named(own, what, str(path)) for what, own in found.items() if own}
+        return str(path), {**dict.fromkeys(NEEDED, path), **parts}
     files = [Part(file) for file in sorted(path.iterdir())]
-    found = {what: [file for file in files if file.file_name.startswith(f"{what}.")] for what in LAYOUTS}
-    return str(path), [named(own, what, str(path)) for what, own in found.items() if own or what != "capacitors"]
+    found = {what: [file for file in files if file.file_name.startswith(f"{what}.")] for what in (*NEEDED, *optional)}
+    return str(path), {what: named(own, what, str(path)) for what, own in found.items() if own or what in NEEDED}
 
 
-def _capacitors_in(part: Part) -> list[Part]:
-    """The member of an archive or the sheet of a workbook that is called capacitors, if there is one."""
+def _inside(part: Part) -> list[tuple[str, Part]]:
+    """The members of an archive or the sheets of a workbook, each with its plain name."""
     if part.suffix == ".zip":
-        inside = [(Path(one.file_name).name.split(".")[0], one) for one in members(part.path) if one.suffix in TABLES]
-    else:
-        from python_calamine import CalamineWorkbook
+        return [(Path(one.file_name).name.split(".")[0], one) for one in members(part.path) if one.suffix in TABLES]
+    from voltprint.io.tables.workbooks import _workbook
 
-        with part.open_seekable() as stream, CalamineWorkbook.from_filelike(stream) as book:
-            inside = [(plain(sheet), replace(part, sheet=sheet)) for sheet in book.sheet_names]
-    found = [one for name, one in inside if name == "capacitors"]
-    return [named(found, "capacitors", str(part))] if found else []
+    with _workbook(part) as book:
+        return [(plain(sheet), replace(part, sheet=sheet)) for sheet in book.sheet_names]
 
 
-def _elements(source: Source, what: str, notes: list[Note]) -> pd.DataFrame:
-    """The table's rows, less the empty ones, with every cell that a fit needs filled."""
+def rows_in(table: Table, what: str, notes: list[Note]) -> pd.DataFrame:
+    """The rows of one of the ``LAYOUTS``, less the empty ones, with every cell that a fit needs filled.
+
+    Raises:
+        InputError: A cell is blank or cannot be read.
+    """
     layout = LAYOUTS[what]
-    table = load(source, what, layout, notes)
-    given = [column for column in table.data.column_names if column not in ("length_m", "closed")]
+    given = [column for column in table.data.column_names if column not in (*DISPENSABLE, "closed")]
     rows = pd.DataFrame(
         {
             column: numbers(table, column, "float64") if column in layout.numeric else texts(table, column).rows()
@@ -154,11 +165,13 @@ def _elements(source: Source, what: str, notes: list[Note]) -> pd.DataFrame:
         rows["lv_bus"] = rows.lv_bus.map(blank_if_missing)
     if "closed" in table.data.column_names:
         rows["closed"] = _closed(table)
-    if "length_m" in table.data.column_names:
+    if "phase" in given:
+        rows["phase"] = read_phases(table, "phase", texts(table, "phase"), notes)[0].rows()
+    for column in (column for column in DISPENSABLE if column in table.data.column_names):
         try:
-            rows["length_m"] = numbers(table, "length_m", "float64")
-        except InputError as error:  # No fit needs the lengths, so a bad one is no reason to refuse the network.
-            notes.append(Note(f"Did not use the lines' lengths: {error}.", NoteCode.NOT_USED))
+            rows[column] = numbers(table, column, "float64")
+        except InputError as error:
+            notes.append(Note(f"Did not use the lines' {DISPENSABLE[column]}: {error}.", NoteCode.NOT_USED))
     return rows[~blank.all(axis=1)].assign(**assumed)
 
 

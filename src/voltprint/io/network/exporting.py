@@ -144,7 +144,7 @@ def least_ohm(nominal_v: Floats) -> Floats:
 def lines_for_export(network: Network) -> Iterable[Row]:
     """The lines, each with at least a trace of reactance.
 
-    Each also has ``km``, its length or else one, and ``farad``, the capacitance of its charging at the grid's frequency.
+    Each also has ``km``, its length or else one, and ``farad``, the capacitance that gives its charging.
     """
     lines = network.lines
     least = least_ohm(network.buses.nominal_v.to_numpy()[lines.to_bus])

@@ -1,8 +1,8 @@
 """Read a pandapower network. That needs only its tables, so it works without the package."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -27,7 +27,7 @@ from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, example
 from voltprint.numerics.arrays import Bools, Ints
 
 Net: TypeAlias = Mapping[str, Any]
-"""A pandapower network, or just its tables and ``f_hz``."""
+"""A pandapower network, or just its ``TABLES`` and ``SETTINGS``."""
 
 LOADS = {"load": 1, "sgen": -1, "gen": -1, "storage": 1}
 """The tables that become loads, with the sign of their power."""
@@ -36,8 +36,9 @@ LINKS = {"trafo3w": ("hv_bus", "mv_bus", "lv_bus"), "impedance": ("from_bus", "t
 UNUSED = ("motor", "ward", "xward", "asymmetric_load", "asymmetric_sgen", "svc", "ssc")
 TABLES = (
     *("bus", "bus_geodata", "line", "trafo", "switch", "shunt", "ext_grid", *LOADS, *LINKS, *UNUSED),
-    *("trafo_characteristic_table", "shunt_characteristic_table"),
+    *("trafo_characteristic_table", "shunt_characteristic_table", "dcline", "tcsc", "vsc", "controller"),
 )
+SETTINGS = ("f_hz", "sn_mva", "std_types")
 HIGHEST_MV_V = 52_000
 """The upper limit of MV switchgear in IEC 62271-200."""
 
@@ -47,14 +48,21 @@ def load_net(path: Path) -> Net:
     if not path.is_file():
         raise InputError("no such file or folder", ErrorCode.UNREADABLE_FILE)
     try:
-        net = json.loads(path.read_bytes())["_object"]
-        net = json.loads(net) if isinstance(net, str) else net
+        net = json.loads(path.read_bytes(), object_hook=_plain_number)["_object"]
+        net = json.loads(net, object_hook=_plain_number) if isinstance(net, str) else net
         tables = {name: json.loads(net[name]["_object"]) for name in TABLES if name in net}
         frames = {name: pd.DataFrame(table["data"], table["index"], table["columns"]) for name, table in tables.items()}
-        return frames | {name: net[name] for name in ("f_hz",) if name in net}
+        return frames | {name: net[name] for name in SETTINGS if name in net}
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         cause = "is neither a folder with lines.csv and transformers.csv nor a file from pandapower.to_json"
         raise InputError(cause, ErrorCode.UNREADABLE_FILE) from error
+
+
+def _plain_number(node: dict[str, Any]) -> Any:
+    """pandapower writes a NumPy number as an object that names its class."""
+    if node.get("_module") == "numpy" and str(node.get("_class")).startswith(("int", "uint", "float")):
+        return float(node["_object"])
+    return node
 
 
 def read(net: Net, source_bus: SourceBus, notes: list[Note]) -> Network:
@@ -68,8 +76,15 @@ def read(net: Net, source_bus: SourceBus, notes: list[Note]) -> Network:
     Raises:
         InputError: A table is damaged, or an element is impossible or of a kind that is not modelled.
     """
-    try:
+    with as_input_errors():
         return _read(net, source_bus, notes)
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Turn what a missing or damaged table raises into an ``InputError``."""
+    try:
+        yield
     except InputError:
         raise
     except (KeyError, AttributeError, TypeError, ValueError) as error:
@@ -77,17 +92,24 @@ def read(net: Net, source_bus: SourceBus, notes: list[Note]) -> Network:
         raise InputError(cause, ErrorCode.MISSING_COLUMN) from error
 
 
-def _read(net: Net, source_bus: SourceBus, notes: list[Note]) -> Network:
-    names = _names(net["trafo"], "trafo ")
+def plant_of(net: Net) -> tuple[Network, pd.DataFrame]:
+    """The buses, lines, transformers, switches and shunts, row for row, and the transformers' nameplates."""
+    names = row_names(net["trafo"], "trafo ")
     nameplates, transformers = read_transformers(net["trafo"], names, net.get("trafo_characteristic_table"))
     network = Network(
         buses=_buses(net),
         lines=_lines(net),
-        transformers=elements("transformers", transformers.assign(**_placed(net, "trafo", "hv_bus", "lv_bus"))),
+        transformers=elements("transformers", transformers.assign(**placed(net, "trafo", "hv_bus", "lv_bus"))),
         switches=_switches(net),
         shunts=_shunts(net) if "shunt" in net else elements("shunts"),
-        loads=_loads(net),
+        frequency_hz=float(net.get("f_hz", 50)),
     )
+    return network, nameplates
+
+
+def _read(net: Net, source_bus: SourceBus, notes: list[Note]) -> Network:
+    network, nameplates = plant_of(net)
+    network, names = replace(network, loads=_loads(net)), nameplates.transformer
     network = replace(network, sources=sources_at(network.buses, _sources(net, network, source_bus)))
     own_lines, own_transformers = energised(network)
     lines, transformers = network.lines[own_lines], network.transformers[own_transformers]
@@ -101,15 +123,15 @@ def _read(net: Net, source_bus: SourceBus, notes: list[Note]) -> Network:
     return _with_idle_cables(_with_cores(network))
 
 
-def _names(table: pd.DataFrame, prefix: str) -> pd.Series:
+def row_names(table: pd.DataFrame, prefix: str) -> pd.Series:
     """Each element's name, or its index where the name is blank or shared."""
     names = table["name"].astype("string").fillna("").str.strip().astype(object)
     return names.where((names != "") & ~names.duplicated(keep=False), [f"{prefix}{index}" for index in table.index])
 
 
-def _placed(net: Net, kind: str, *ends: str) -> dict[str, pd.Series | Ints]:
+def placed(net: Net, kind: str, *ends: str) -> dict[str, pd.Series | Ints]:
     """The columns ``id`` and ``in_service`` of a table, and the rows of the buses at its `ends`."""
-    table, names = net[kind], _names(net[kind], f"{kind} ")
+    table, names = net[kind], row_names(net[kind], f"{kind} ")
     rows = {end: net["bus"].index.get_indexer(table[end]) for end in ends}
     refuse_elements(kind, names, {"is on a bus that does not exist": np.min([*rows.values()], axis=0) < 0})
     return {"id": names, "in_service": table.in_service.astype(bool), **rows}
@@ -122,7 +144,7 @@ def _buses(net: Net) -> pd.DataFrame:
     else:
         x, y = np.reshape([_point(geo) for geo in bus.get("geo", [None] * len(bus))], (-1, 2)).T
     columns = {"nominal_v": 1e3 * bus.vn_kv, "in_service": bus.in_service.astype(bool), "x": x, "y": y}
-    return elements("buses", {"id": _names(bus, ""), **columns})
+    return elements("buses", {"id": row_names(bus, ""), **columns})
 
 
 def _point(geo: Any) -> tuple[float, float]:
@@ -133,7 +155,8 @@ def _point(geo: Any) -> tuple[float, float]:
     return np.nan, np.nan
 
 
-def _in_service(net: Net, kind: str) -> pd.DataFrame:
+def in_service(net: Net, kind: str) -> pd.DataFrame:
+    """The rows of a table that are in service. A table that is absent has none."""
     return net[kind][net[kind].in_service.astype(bool)] if kind in net else pd.DataFrame(columns=["name", "bus"])
 
 
@@ -150,7 +173,7 @@ def _lines(net: Net) -> pd.DataFrame:
         "length_m": 1e3 * line.length_km,
         "rating_a": (1e3 * column(line, "max_i_ka") * column(line, "df", 1) * line.parallel).replace(np.inf, np.nan),
     }
-    return elements("lines", _placed(net, "line", "from_bus", "to_bus") | columns)
+    return elements("lines", placed(net, "line", "from_bus", "to_bus") | columns)
 
 
 def _switches(net: Net) -> pd.DataFrame:
@@ -160,7 +183,7 @@ def _switches(net: Net) -> pd.DataFrame:
         for end, kind in (("other_bus", "bus"), ("line", "line"), ("transformer", "trafo"))
     }
     columns = {"bus": net["bus"].index.get_indexer(switch.bus), "closed": switch.closed.astype(bool), **others}
-    return elements("switches", {"id": _names(switch, "switch "), **columns})
+    return elements("switches", {"id": row_names(switch, "switch "), **columns})
 
 
 def _shunts(net: Net) -> pd.DataFrame:
@@ -171,7 +194,7 @@ def _shunts(net: Net) -> pd.DataFrame:
     mva = looked_up(shunt, tabulated, net.get("shunt_characteristic_table"), powers).div(step, axis=0)
     g_siemens, b_siemens = (mva[name].fillna(column(shunt, name, 0)) / kv**2 for name in powers)
     steps = {"steps": np.maximum(column(shunt, "max_step", 1), step), "steps_on": step}
-    return elements("shunts", _placed(net, "shunt", "bus") | {"g_siemens": g_siemens, "b_siemens": b_siemens, **steps})
+    return elements("shunts", placed(net, "shunt", "bus") | {"g_siemens": g_siemens, "b_siemens": b_siemens, **steps})
 
 
 def _loads(net: Net) -> pd.DataFrame:
@@ -179,10 +202,10 @@ def _loads(net: Net) -> pd.DataFrame:
     parts = [elements("loads")]
     for kind in LOADS:
         if kind in net:
-            table, placed = net[kind], _placed(net, kind, "bus")
+            table, place = net[kind], placed(net, kind, "bus")
             per_mw = 1e6 * LOADS[kind] * column(table, "scaling", 1)
             power = {"p_w": per_mw * column(table, "p_mw", 0), "q_var": per_mw * column(table, "q_mvar", 0)}
-            parts.append(elements("loads", placed | power)[np.asarray(placed["in_service"])])
+            parts.append(elements("loads", place | power)[np.asarray(place["in_service"])])
     return pd.concat(parts, ignore_index=True)
 
 
@@ -215,11 +238,11 @@ def _with_idle_cables(network: Network) -> Network:
 
 def _terminals(net: Net, kind: str) -> dict[str, list[int]]:
     """The rows of the buses of each of the ``LINKS`` in service, by its name, less those behind an open switch."""
-    table, opened = _in_service(net, kind), net["switch"].query("et == 't3' and closed == False")
+    table, opened = in_service(net, kind), net["switch"].query("et == 't3' and closed == False")
     cut = {*zip(opened.element, opened.bus, strict=True)} if kind == "trafo3w" else set()
     return {
         name: [net["bus"].index.get_loc(bus) for bus in table.loc[index, list(LINKS[kind])] if (index, bus) not in cut]
-        for index, name in _names(table, f"{kind} ").items()
+        for index, name in row_names(table, f"{kind} ").items()
     }
 
 
@@ -234,8 +257,8 @@ def _sources(net: Net, network: Network, named: SourceBus) -> Ints:
         if unknown := [name for name in wanted if name not in {*names}]:
             raise InputError(f"no bus is called {examples(unknown)}", ErrorCode.NO_MATCH)
         return np.array([(names == name).idxmax() for name in wanted])
-    slack = _in_service(net, "gen").pipe(lambda gen: gen[column(gen, "slack", 0) != 0])
-    entries = [net["bus"].index.get_loc(bus) for bus in (*_in_service(net, "ext_grid").bus, *slack.bus)]
+    slack = in_service(net, "gen").pipe(lambda gen: gen[column(gen, "slack", 0) != 0])
+    entries = [net["bus"].index.get_loc(bus) for bus in (*in_service(net, "ext_grid").bus, *slack.bus)]
     lines, units = (network.tables[table][network.switched_in(table)] for table in ("lines", "transformers"))
     zone = islands(len(names), np.r_[lines.from_bus, names.index], np.r_[lines.to_bus, network.node])
     steps_down = (units.lv_v > HIGHEST_LV_V) & (units.lv_v < (1 - LEVEL_TOLERANCE) * units.hv_v)
@@ -268,6 +291,6 @@ def _check_unmodelled(net: Net, network: Network, fed: Bools, notes: list[Note])
                 cause = "is in service below a source, where only lines and two-winding transformers are modelled"
                 raise InputError(f"{kind} {name!r} {cause}", ErrorCode.BAD_NETWORK)
     for kind in UNUSED:
-        table = _in_service(net, kind)
-        if len(own := _names(table, f"{kind} ")[fed[net["bus"].index.get_indexer(table.bus)]]):
+        table = in_service(net, kind)
+        if len(own := row_names(table, f"{kind} ")[fed[net["bus"].index.get_indexer(table.bus)]]):
             notes.append(Note(f"Did not use {kind} {examples(own)}, as that kind is not modelled.", NoteCode.NOT_USED))

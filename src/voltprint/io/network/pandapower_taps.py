@@ -3,16 +3,52 @@
 The rules are those by which pandapower 3 builds its branches for ``runpp``.
 """
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from voltprint.model.books import refuse_elements, transformer_columns
+from voltprint.model.multiphase import Nameplate
 from voltprint.model.notes import Note, NoteCode, examples
+from voltprint.numerics.arrays import Floats
 
 CHANGERS = ("tap", "tap2")
 IN_PHASE_OR_SKEW = ("Ratio", "Symmetrical")
 """The kinds of tap changer that add a voltage to their winding's. An ``Ideal`` one only shifts its angle."""
 TABULATED = ["voltage_ratio", "vk_percent", "vkr_percent"]
+USUAL_STEPS, MOST_STEPS = 4, 50
+"""How far from neutral a changer can go if it states no limit, and at most."""
+
+
+@dataclass(frozen=True)
+class Changer:
+    """A transformer's first tap changer."""
+
+    winding: int
+    """0 for HV and 1 for LV."""
+    positions: Floats
+    turns: Floats
+    """At each position, the winding's turns over their nominal number."""
+    now: float
+    """The turns as booked."""
+    idle: bool
+    """Whether pandapower passes over it for want of a ``tap_changer_type``."""
+
+    def on(self, plate: Nameplate) -> Nameplate:
+        """The nameplate with this changer's taps."""
+        if len(self.turns) < 2 or not np.ptp(self.turns):
+            return replace(plate, tap_step=0.0, tap_range=(plate.tap, plate.tap))
+        reach, step = (float(self.turns.min()), float(self.turns.max())), np.ptp(self.turns) / np.ptp(self.positions)
+        return replace(plate, tap=self.now, tap_winding=self.winding, tap_step=round(float(step), 12), tap_range=reach)
+
+    def cells_for(self, turns: float) -> dict[str, Any]:
+        """The cells of ``net.trafo`` that give the position nearest to these turns. Empty if there are no taps."""
+        if len(self.turns) < 2 or not np.ptp(self.turns):
+            return {}
+        position = {"tap_pos": float(self.positions[np.abs(self.turns - turns).argmin()])}
+        return position | ({"tap_changer_type": "Ratio"} if self.idle else {})
 
 
 def column(table: pd.DataFrame, name: str, default: float = np.nan) -> pd.Series:
@@ -68,6 +104,28 @@ def read_transformers(
     return nameplates, columns
 
 
+def changers(trafos: pd.DataFrame, characteristics: pd.DataFrame | None) -> list[Changer]:
+    """Each transformer's first tap changer, with its whole positions from ``tap_min`` to ``tap_max``."""
+    if trafos.empty:
+        return []
+    trafos = trafos.reset_index(drop=True)
+    side, neutral, idle = text_column(trafos, "tap_side"), column(trafos, "tap_neutral"), _passed_over(trafos, "tap")
+    at = column(trafos, "tap_pos").fillna(neutral)
+    low = np.fmin(column(trafos, "tap_min").fillna(neutral - USUAL_STEPS), at).clip(lower=at - MOST_STEPS)
+    high = np.fmax(column(trafos, "tap_max").fillna(neutral + USUAL_STEPS), at).clip(upper=at + MOST_STEPS)
+    counts = (np.floor(high) - np.ceil(low) + 1).where(side.isin(["hv", "lv"]) & neutral.notna()).fillna(0).astype(int)
+    working = trafos.assign(tap_changer_type=_kind(trafos, "tap").mask(idle, "Ratio"))
+    row = np.repeat(np.arange(len(trafos)), counts)
+    positions = np.ceil(low.to_numpy()[row]) + pd.Series(row).groupby(row).cumcount().to_numpy()
+    turns = _factor(working.loc[row].assign(tap_pos=positions).reset_index(drop=True), characteristics, "tap", 0)
+    turns, now = turns.to_numpy(float).round(12), _factor(trafos, characteristics, "tap", 0).round(12)
+    known = [(row == unit) & np.isfinite(turns) for unit in trafos.index]
+    return [
+        Changer(int(side[unit] == "lv"), positions[own], turns[own], float(now[unit]), bool(idle[unit]))
+        for unit, own in enumerate(known)
+    ]
+
+
 def note_idle_taps(trafos: pd.DataFrame, names: pd.Series, notes: list[Note]) -> None:
     """Note the transformers with a tap position that has no effect in pandapower."""
     idle = [_passed_over(trafos, tap) & (_added(trafos, tap, 0) != 0) for tap in CHANGERS]
@@ -83,13 +141,17 @@ def _turns(trafos: pd.DataFrame, characteristics: pd.DataFrame | None, move: int
     """The factors h and l with the first tap changer moved by some steps; NaN where that is off its table."""
     turns = dict.fromkeys(("hv", "lv"), pd.Series(1.0, trafos.index))
     for tap in CHANGERS:
-        factor = (
-            (1 + _added(trafos, tap, move * (tap == "tap"))).abs().where(_kind(trafos, tap).isin(IN_PHASE_OR_SKEW), 1)
-        )
-        if tap == "tap":
-            factor = factor.mask(_has_table(trafos), _tabulated(trafos, characteristics, move).voltage_ratio)
-        turns = {side: own * factor.where(_text(trafos, f"{tap}_side") == side, 1) for side, own in turns.items()}
+        factor = _factor(trafos, characteristics, tap, move * (tap == "tap"))
+        turns = {side: own * factor.where(text_column(trafos, f"{tap}_side") == side, 1) for side, own in turns.items()}
     return turns["hv"], turns["lv"]
+
+
+def _factor(trafos: pd.DataFrame, characteristics: pd.DataFrame | None, tap: str, move: int) -> pd.Series:
+    """One changer's factor on its winding's voltage."""
+    factor = (1 + _added(trafos, tap, move)).abs().where(_kind(trafos, tap).isin(IN_PHASE_OR_SKEW), 1)
+    if tap != "tap":
+        return factor
+    return factor.mask(_has_table(trafos), _tabulated(trafos, characteristics, move).voltage_ratio)
 
 
 def _added(trafos: pd.DataFrame, tap: str, move: int) -> pd.Series:
@@ -101,18 +163,19 @@ def _added(trafos: pd.DataFrame, tap: str, move: int) -> pd.Series:
 
 def _kind(trafos: pd.DataFrame, tap: str) -> pd.Series:
     if f"{tap}_changer_type" in trafos:
-        return _text(trafos, f"{tap}_changer_type")
+        return text_column(trafos, f"{tap}_changer_type")
     return column(trafos, f"{tap}_phase_shifter", 0).map({0: "Ratio", 1: "Ideal"})  # pandapower 2
 
 
 def _passed_over(trafos: pd.DataFrame, tap: str) -> pd.Series:
     """Which changers have no side, or neither a known kind nor a table."""
     known = _kind(trafos, tap).isin([*IN_PHASE_OR_SKEW, "Ideal"]) | (_has_table(trafos) & (tap == "tap"))
-    return ~known | ~_text(trafos, f"{tap}_side").isin(["hv", "lv"])
+    return ~known | ~text_column(trafos, f"{tap}_side").isin(["hv", "lv"])
 
 
-def _text(trafos: pd.DataFrame, name: str) -> pd.Series:
-    return trafos.reindex(columns=[name])[name].astype("string").fillna("").astype(object)
+def text_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column as text, which is blank where it is missing or absent."""
+    return table.reindex(columns=[name])[name].astype("string").fillna("").astype(object)
 
 
 def _has_table(trafos: pd.DataFrame) -> pd.Series:
