@@ -113,3 +113,16 @@ def test_customers_booked_to_a_neighbour_of_an_unrecorded_transformer_are_not_co
     unrecorded = ~rows.transformer_true.isin(town.records.transformer)
     assert unrecorded.sum() >= 20
     assert rows.right[rows.status.isin(FIRM)].all()
+
+
+def test_the_energy_balance_does_not_take_back_a_move_of_the_last_hours():
+    town = simulate_town(replace(TOWN, reports_power=True), 1)
+    homes = town.truth[town.truth.transformer == "T01"].drop_duplicates("phase")
+    mover, neighbour = homes.iloc[0], homes.iloc[1]
+    readings, records = town.readings.copy(), town.records.copy()
+    late = (readings.meter == mover.meter) & (readings.timestamp > readings.timestamp.max() - pd.Timedelta("5h"))
+    borrowed = readings[readings.meter == neighbour.meter].set_index("timestamp").voltage
+    readings.loc[late, "voltage"] = readings.timestamp[late].map(borrowed)
+    records.loc[records.meter == mover.meter, "phase"] = neighbour.phase
+    [answer] = voltprint.identify(readings, records).assignments.query("meter == @mover.meter").itertuples()
+    assert answer.phase == neighbour.phase or answer.status == "uncertain"

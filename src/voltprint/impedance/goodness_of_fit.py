@@ -41,8 +41,8 @@ STEPPED = 0.3
 """Taps and capacitors hold still and then jump, so the usual move has under this share of the moves' variance."""
 LOW_LINES = 0.03
 """The share of lines that are expected to have a much thicker conductor than is booked."""
-OTHER_PLATE = 0.2
-"""A reactance within this share of a nameplate's fits it."""
+OTHER_PLATE = 0.28
+"""A reactance within this of a nameplate's, in log, fits it. That is four times the usual tolerance."""
 WHOLESALE = 1.7
 """Short-circuit voltages of 4% and 6% differ by less. So no nameplate explains an X this far off, alone or in all."""
 Finding: TypeAlias = tuple[list[Misfit], float]
@@ -258,7 +258,8 @@ def _on_other_buses(fit: Fit, reading: Reading, residual: Floats) -> Finding:
     shared = tree[left.argmin(axis=1)] * np.hypot(*feeder.booked[:2]) @ tree[home].T
     there |= moved[:, None] & (shared > np.diag(shared)[:, None])
     plate = np.abs(np.log(fit.model.impedance[1, branch, None] + TINY) - np.log(feeder.booked[1, branch] + TINY))
-    plate = (plate < OTHER_PLATE) & (np.diag(plate) > 1.5 * OTHER_PLATE)[:, None]
+    own_plate = np.diag(plate)[:, None]
+    plate = (plate < np.minimum(OTHER_PLATE, own_plate / 2)) & (own_plate > OTHER_PLATE)
     place = there & moved[:, None]
     swapped = place & (place.T | plate.T | plate & off) | (there & plate) & (there & plate).T
     if swapped.any():

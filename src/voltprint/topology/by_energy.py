@@ -109,7 +109,9 @@ def by_energy(
     idle = (chance.sum(axis=(1, 2)) < 0.5) | ~_settles(posterior, prior, placed.supplies)
     placed.confidence.decided_by[idle] = answer.confidence.decided_by[rows[idle]]
     # What the voltage has settled stays as it was, with its reasons.
-    asked = np.flatnonzero(no_voltage[rows] | (prior.of_supplies(answer.supplies.take(rows)) < settings.energy_asked))
+    # So does its doubt about a move in the last hours, which a balance of the whole record cannot see.
+    open_ = prior.of_supplies(answer.supplies.take(rows)) < settings.energy_asked
+    asked = np.flatnonzero(no_voltage[rows] | (open_ & (answer.confidence.unsettled[rows] < 1 - settings.energy_asked)))
     moves = _moves(found, heads, cells, rows, no_voltage, placed.supplies, readings.times)
     answer = replace(answer, moves=[*answer.moves, *moves]).updated(rows[asked], placed.take(asked))
 
