@@ -1,4 +1,4 @@
-"""Write a reconstructed or calibrated network for another tool."""
+"""Write a reconstructed, calibrated or corrected network for another tool."""
 
 import os
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from typing import Any, Protocol
 import pandas as pd
 
 from voltprint.impedance.calibrated import NetworkModel
+from voltprint.impedance.corrected import CorrectedModel
 from voltprint.io.network import opendss, pandapower, power_grid_model
-from voltprint.io.network.exporting import exportable
+from voltprint.io.network.exporting import exportable, whole_network
 from voltprint.io.results.folder import write_folder
-from voltprint.io.results.stored_model import read_model, stored_files
+from voltprint.io.results.stored_model import StoredModel, read_model, stored_files
 from voltprint.io.tables.csv import to_csv
-from voltprint.model.network import Network
 from voltprint.model.notes import ErrorCode, InputError, Note
 from voltprint.model.options import ExportFormat
 from voltprint.report.calibration import notebook_view
@@ -62,14 +62,14 @@ class Modelled(Protocol):
     """A result that holds a network."""
 
     @property
-    def model(self) -> NetworkModel | Network: ...
+    def model(self) -> StoredModel: ...
 
 
 def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Export:
     """Make a model that another tool loads and solves as it is, with the loads of the record's peak.
 
     Args:
-        result: What ``reconstruct`` or ``calibrate`` returned, or the folder that it was saved to.
+        result: What ``reconstruct``, ``calibrate`` or ``correct`` returned, or the folder that it was saved to.
         to: ``opendss``, ``pandapower`` or ``power-grid-model``.
 
     Raises:
@@ -79,7 +79,10 @@ def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Expor
         raise InputError(f"format {to!r} is not one of {', '.join(WRITERS)}", ErrorCode.BAD_OPTION)
     name, model, files = _open(result)
     notes: list[Note] = []
-    network = exportable(model.network if isinstance(model, NetworkModel) else model, name, notes)
+    if isinstance(model, CorrectedModel):
+        network = whole_network(model, notes)
+    else:
+        network = exportable(model.network if isinstance(model, NetworkModel) else model, name, notes)
     written = WRITERS[to](network)
     run = {
         "command": "export",
@@ -90,12 +93,12 @@ def export(result: Modelled | str | os.PathLike[str], to: ExportFormat) -> Expor
     return Export(written.file_name, written.text, written.names, notes + written.notes, run, files)
 
 
-def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, NetworkModel | Network, list[Path]]:
+def _open(result: Modelled | str | os.PathLike[str]) -> tuple[str, StoredModel, list[Path]]:
     """What to call the result, its model, and the files that the export must not replace."""
     if isinstance(result, str | os.PathLike):
         folder = Path(result)
         return str(folder), read_model(folder), stored_files(folder)
-    if not isinstance(getattr(result, "model", None), NetworkModel | Network):
-        cause = "holds no network; export a result of reconstruct or calibrate"
+    if not isinstance(getattr(result, "model", None), StoredModel):
+        cause = "holds no network; export a result of reconstruct, calibrate or correct"
         raise InputError(f"{type(result).__name__} {cause}", ErrorCode.WRONG_RESULT)
     return "the result", result.model, []

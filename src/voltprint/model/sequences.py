@@ -89,7 +89,7 @@ def note_assumed(network: Network, name: str, notes: list[Note]) -> None:
             "line",
             lines.id[np.isnan(lines.r0_ohm + lines.x0_ohm)],
         ),
-        "took the vector group as Dyn, or as YNyn between MV buses": (
+        "took the vector group as Dyn, or as YNyn for a regulator": (
             "transformer",
             units.id[np.array([windings_of(group) is None for group in units.vector_group], bool)],
         ),

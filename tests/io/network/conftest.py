@@ -47,7 +47,10 @@ def in_pandapower(folder):
     supplied = 1e6 * complex(*net.res_ext_grid.sum())
     if len(net.asymmetric_load):
         pp.runpp_3ph(net, numba=False)
-        pu, loads = net.res_bus_3ph[["vm_a_pu", "vm_b_pu", "vm_c_pu"]], net.asymmetric_load
+        pu, loads = (
+            net.res_bus_3ph[["vm_a_pu", "vm_b_pu", "vm_c_pu"]],
+            pd.concat([net.load[["name", "bus"]], net.asymmetric_load[["name", "bus"]]]),
+        )
     at = pu.to_numpy() * net.bus.vn_kv.to_numpy()[:, None] * 1e3 / 3**0.5
     volts = {("bus", name): row for name, row in zip(net.bus.name, at, strict=True)}
     return volts | {("load", name): at[bus] for name, bus in zip(loads.name, loads.bus, strict=True)}, supplied

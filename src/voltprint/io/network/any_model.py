@@ -1,6 +1,7 @@
 """Read a utility's model with the reader that suits it."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from voltprint.io.network.user_model import UserModel
 from voltprint.io.tables.sources import TABLES, WORKBOOKS, suffix
 from voltprint.model.books import SourceBus
 from voltprint.model.network import Network
-from voltprint.model.notes import ErrorCode, InputError, Note
+from voltprint.model.notes import ErrorCode, InputError, Note, examples
 
 WANTED = "give an OpenDSS master file, a file from pandapower.to_json, or a folder with lines.csv and the other tables"
+NEW_CIRCUIT = re.compile(rb"""(?im)^[^\w!/\n]*new\s+(object\s*=\s*)?["']?circuit\.""")
 
 
 def read_user_model(source: NetworkSource, notes: list[Note], source_bus: SourceBus = None) -> UserModel:
@@ -39,14 +41,27 @@ def read_user_model(source: NetworkSource, notes: list[Note], source_bus: Source
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     has_lines = any(file.name.lower().startswith("lines.") and suffix(file) in TABLES for file in files)
     scripts, nets = ([file for file in files if suffix(file) == ending] for ending in (".dss", ".json"))
-    # An OpenDSS model may keep its lines in Lines.txt, and a folder of results has run.json beside its model.
+    # An export has run.json beside its model.
     nets = [file for file in nets if file.name == "network.json"] or nets
-    if scripts or (path.is_dir() and not has_lines and not nets and any(path.rglob("*.[dD][sS][sS]"))):
+    if path.is_dir() and not (scripts or has_lines or nets):
+        scripts = sorted(path.rglob("*.[dD][sS][sS]"))
+    if scripts:
         from voltprint.io.network.opendss_model import read_opendss
 
-        return read_opendss(path, notes)
+        return read_opendss(_master(path, scripts), notes)
     if has_lines if path.is_dir() else suffix(path) in (".zip", *WORKBOOKS):
         return read_tables(path, notes, source_bus)
     if len(nets) == 1:
         return read_pandapower(nets[0], notes)
     raise InputError(f"{path}: holds no one model that can be read; {WANTED}", ErrorCode.UNREADABLE_FILE)
+
+
+def _master(folder: Path, scripts: list[Path]) -> Path:
+    """The only script, or else the one that is called master, or else the one that starts a circuit."""
+    found = scripts if len(scripts) == 1 else [file for file in scripts if file.stem.lower() == "master"]
+    if len(found) != 1:
+        found = [file for file in found or scripts if file.is_file() and NEW_CIRCUIT.search(file.read_bytes())]
+    if len(found) != 1:
+        names = examples(file.relative_to(folder).as_posix() for file in found or scripts)
+        raise InputError(f"{folder}: cannot tell which of {names} is the master; give that file", ErrorCode.AMBIGUOUS)
+    return found[0]

@@ -9,16 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from voltprint.impedance.corrected import CorrectedModel
 from voltprint.impedance.lv_flow import lv_power_flow
+from voltprint.model.equivalent import network_from
 from voltprint.model.feeders import energised
-from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, NO_ROW, PAIRED, Network, Phasors, elements
+from voltprint.model.network import ACROSS, BETWEEN_LEGS, LEGS, NO_ROW, PAIRED, Network, Phasors, elements, phasors
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
 from voltprint.model.supply import CONNECTIONS, PAIRS, THREE_PHASE
 from voltprint.model.views import LEG_V, PHASE_V, LoadedCircuit, circuits_of, rated_v
-from voltprint.numerics.arrays import Floats
+from voltprint.numerics.arrays import Floats, Ints
 
 FREQUENCY_HZ = 50
-"""Every format wants one. It changes no result, as impedances are in ohms and capacitances are worked out for it."""
 STIFF_VA = 1e12
 """The short-circuit power of a source, and of a branch that stands for no impedance."""
 KINDS = {
@@ -60,16 +61,21 @@ def exportable(network: Network, name: str, notes: list[Note]) -> Network:
     return _energised_part(network) if _is_balanced(network) else _without_blanks(network, notes)
 
 
+def whole_network(model: CorrectedModel, notes: list[Note]) -> Network:
+    """A corrected model with MV and LV together, as at its peak. `notes` gains the approximations."""
+    network = network_from(model.multiphase, model.frequency_hz, notes)
+    sources = network.sources.assign(time=model.peak_at)
+    sources[PHASE_V] *= model.peak_level
+    return _with_core_shunts(replace(network, sources=sources))
+
+
 def _is_balanced(network: Network) -> bool:
     """Whether it is modelled in positive sequence alone, as an MV feeder is."""
     return bool((network.loads.phases == THREE_PHASE).all())
 
 
 def _energised_part(network: Network) -> Network:
-    """What the sources feed, with the open points within it. An open line is written as out of service.
-
-    Each transformer's G and B become a shunt, which every tool models alike.
-    """
+    """What the sources feed, with the open points within it. An open line is written as out of service."""
     (closed, own_transformers), node, lines = energised(network), network.node, network.lines
     transformers = network.transformers[own_transformers]
     ends = np.r_[network.sources.bus, lines.from_bus[closed], lines.to_bus[closed], transformers.hv_bus]
@@ -81,13 +87,18 @@ def _energised_part(network: Network) -> Network:
         switches=(network.switches.other_bus != NO_ROW).to_numpy(),
         shunts=network.shunts.in_service.to_numpy() & at_mv[network.shunts.bus],
     )
-    lines, transformers, core = network.lines, network.transformers, ["g_siemens", "b_siemens"]
+    lines = network.lines
+    return _with_core_shunts(replace(network, lines=lines.fillna({"r0_ohm": lines.r_ohm, "x0_ohm": lines.x_ohm})))
+
+
+def _with_core_shunts(network: Network) -> Network:
+    """Each transformer's G and B as a shunt, which every tool models alike."""
+    transformers, core = network.transformers, ["g_siemens", "b_siemens"]
     cores = transformers.assign(bus=transformers.hv_bus)
     cores[core] = cores[core].mul((1 + cores.tap_percent / 100) ** -2, axis=0)
     shunts = pd.concat([elements("shunts", cores), network.shunts])
     return replace(
         network,
-        lines=lines.fillna({"r0_ohm": lines.r_ohm, "x0_ohm": lines.x_ohm}),
         transformers=transformers.assign(g_siemens=0.0, b_siemens=0.0),
         shunts=shunts[(shunts[core] != 0).any(axis=1)].reset_index(drop=True),
     )
@@ -155,21 +166,36 @@ def lines_for_export(network: Network) -> Iterable[Row]:
 
 
 def transformers_for_export(network: Network) -> Iterable[Row]:
-    """The transformers, each with ``regulator``: whether it feeds further lines or transformers.
+    """The transformers, each with ``regulator``: whether it has two earthed stars. The others are Dyn.
 
-    A regulator is written with two earthed stars, so that it shifts no phase and a ring may close across it.
+    One with no vector group has them if it feeds further lines or transformers, so that it shifts no phase and a ring
+    may close across it. Otherwise it is Dyn11.
     """
     lines, transformers, node = network.lines, network.transformers, network.node
     feeding = node[np.r_[lines.from_bus, lines.to_bus, transformers.hv_bus]]
-    return transformers.assign(regulator=np.isin(node[transformers.lv_bus], feeding)).itertuples()
+    groups = transformers.vector_group
+    stars = np.where(groups == "", np.isin(node[transformers.lv_bus], feeding), groups == "YNyn")
+    shift_deg = transformers.shift_deg.where(transformers.shift_deg.notna(), np.where(stars, 0, 330))
+    return transformers.assign(regulator=stars, shift_deg=shift_deg).itertuples()
 
 
-def per_unit_impedance(transformer: Row) -> complex:
+def note_zero_sequence(network: Network, tool: str) -> list[Note]:
+    """A note for a tool whose transformers have the same impedance in every sequence, if some here do not."""
+    units = network.transformers
+    gap = np.hypot(units.r0_ohm - units.r_ohm, units.x0_ohm - units.x_ohm) / np.hypot(units.r_ohm, units.x_ohm)
+    if not len(own := units.id[gap > 0.01]):
+        return []
+    text = f"In {tool}, transformer {examples(own)} has its positive-sequence impedance in the zero sequence too."
+    return [Note(text, NoteCode.APPROXIMATED)]
+
+
+def per_unit_impedance(transformer: Row, zero_sequence: bool = False) -> complex:
     """A transformer's series impedance on its rating S and its tapped HV voltage, as all three tools expect it.
 
     z = (R + jX) · S / U², where R and X are those at the neutral tap, and U is the rated HV voltage.
     """
-    ohm = complex(transformer.r_ohm, max(transformer.x_ohm, least_ohm(transformer.hv_v)))
+    r_ohm, x_ohm = (transformer.r0_ohm, transformer.x0_ohm) if zero_sequence else (transformer.r_ohm, transformer.x_ohm)
+    ohm = complex(r_ohm, max(x_ohm, least_ohm(transformer.hv_v)))
     return ohm * 1e3 * transformer.kva / transformer.hv_v**2
 
 
@@ -246,15 +272,22 @@ def power_by_phase(network: Network, delta: bool) -> Phasors:
         network: From ``in_three_phases``.
         delta: Whether the tool has loads between two phases. Such a load's power is then given on ab, bc and ca.
             Otherwise a load S between phases j and k becomes the two loads to neutral that draw the same current,
-            S · Vj / (Vj - Vk) and -S · Vk / (Vj - Vk), with the voltages from a power flow.
+            S · Vj / (Vj - Vk) and -S · Vk / (Vj - Vk), with the voltages from a power flow. In a whole MV and LV
+            network, they are taken as balanced.
     """
     power = _complex(network.loads[["p_w", "q_var"]].to_numpy().T)
     each = np.tile(power[:, None] / 3, 3)
-    for rows, one in () if _is_balanced(network) else circuits_of(network):
-        share, paired = ACROSS[one.phase].astype(complex), PAIRED[one.phase]
-        order = np.arange(3) * one.circuit.rotation % 3
+    parts: list[tuple[Ints, Ints, LoadedCircuit | None]]
+    rows: Ints = np.flatnonzero(network.loads.phases != THREE_PHASE)
+    if len(rows) and len(network.meters):  # Only the cables from reconstruct have both.
+        parts = [(rows, one.phase, one) for rows, one in circuits_of(network)]
+    else:
+        parts = [(rows, pd.Index(CONNECTIONS).get_indexer(network.loads.phases.iloc[rows]), None)]
+    for rows, connection, one in parts:
+        share, paired = ACROSS[connection].astype(complex), PAIRED[connection]
+        order = np.arange(3) * (one.circuit.rotation if one else 1) % 3
         if paired.any() and not delta:
-            across = share * np.column_stack([_solved_v(one, phase) for phase in range(3)])
+            across = share * (np.column_stack([_solved_v(one, phase) for phase in range(3)]) if one else phasors(1)[:3])
             share[paired] = (across / across.sum(axis=1, keepdims=True))[paired]
         share = share[:, order]
         if delta:  # The pairs ab, bc and ca are those that lack c, a and b.

@@ -26,6 +26,9 @@ from voltprint.model.network import Network
 from voltprint.model.notes import ErrorCode, InputError
 from voltprint.model.supply import THREE_PHASE
 
+NO_MAGNETISING = 1e9
+"""A ``mag0_percent`` that leaves the zero-sequence impedance as it is given."""
+
 
 def write(network: Network) -> Written:
     """``network.json`` for a network from ``exportable``.
@@ -85,6 +88,7 @@ def _add_lines(pp: Any, net: Any, network: Network, names: Names) -> None:
 
 
 def _add_transformers(pp: Any, net: Any, network: Network, names: Names) -> None:
+    zero_sequence = []
     for name, one in zip(names["transformers"], transformers_for_export(network), strict=True):
         z_pu, (position, step_percent, limit) = per_unit_impedance(one), tap_changer(one)
         pp.create_transformer_from_parameters(
@@ -99,7 +103,7 @@ def _add_transformers(pp: Any, net: Any, network: Network, names: Names) -> None
             vk_percent=100 * abs(z_pu),
             pfe_kw=0.0,
             i0_percent=0.0,
-            shift_degree=0 if one.regulator else 330,
+            shift_degree=round(one.shift_deg),
             tap_changer_type="Ratio",
             tap_side="hv",
             tap_neutral=0,
@@ -108,6 +112,12 @@ def _add_transformers(pp: Any, net: Any, network: Network, names: Names) -> None
             tap_pos=position,
             tap_step_percent=step_percent,
         )
+        if one.vector_group:
+            z0_pu = per_unit_impedance(one, zero_sequence=True)
+            zero_sequence.append((one.vector_group, 100 * abs(z0_pu), 100 * z0_pu.real, NO_MAGNETISING, 0.0, 0.5))
+    if zero_sequence:
+        columns = ["vector_group", "vk0_percent", "vkr0_percent", "mag0_percent", "mag0_rx", "si0_hv_partial"]
+        net.trafo[columns] = pd.DataFrame(zero_sequence, columns=columns)
 
 
 def _add_loads(pp: Any, net: Any, network: Network, names: Names) -> None:

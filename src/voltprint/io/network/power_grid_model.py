@@ -14,6 +14,7 @@ from voltprint.io.network.exporting import (
     in_three_phases,
     lines_for_export,
     name_table,
+    note_zero_sequence,
     per_unit_impedance,
     power_by_phase,
     source_pu,
@@ -35,10 +36,12 @@ Attributes: TypeAlias = dict[str, float | list[float]]
 def write(network: Network) -> Written:
     """``network.json`` for a network from ``exportable``. Elements are numbered from 1, buses first."""
     network, notes = in_three_phases(network, "power-grid-model")
+    notes += note_zero_sequence(network, "power-grid-model")
     if between_phases(network).any():
+        exact = "these loads and voltages" if len(network.meters) else "balanced voltages"
         text = (
             "power-grid-model has no load between two phases, so each is written as the two loads to neutral "
-            "that draw the same current. That is exact for these loads and voltages, and close for others."
+            f"that draw the same current. That is exact for {exact}, and close for others."
         )
         notes.append(Note(text, NoteCode.APPROXIMATED))
     if network.frequency_hz != DEFAULT_HZ and network.lines.charging_siemens.any():
@@ -96,7 +99,7 @@ def _transformer(one: Row) -> Attributes:
         "p0": 0,
         "winding_from": EARTHED_WYE if one.regulator else DELTA,
         "winding_to": EARTHED_WYE,
-        "clock": 12 if one.regulator else 11,
+        "clock": round(one.shift_deg / 30) or 12,
         "tap_side": FROM_SIDE,
         "tap_pos": position,
         "tap_min": -limit,

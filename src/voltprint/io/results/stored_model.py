@@ -1,7 +1,8 @@
 """A result's model on disk: a JSON document, with its numeric arrays in a NumPy archive beside it.
 
-Every stored name is written out here or in ``network.COLUMNS``, so classes can be renamed freely. docs/stored-model.md
-describes the format. Opening a model runs no pickle and builds nothing that the file names.
+Every stored name is written out here, in ``stored_corrected`` or in ``network.COLUMNS``, so classes can be renamed
+freely. docs/stored-model.md describes the format. Opening a model runs no pickle and builds nothing that the file
+names.
 """
 
 import json
@@ -9,17 +10,19 @@ from collections.abc import Mapping
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from voltprint.impedance.calibrated import FeederModel, NetworkModel
+from voltprint.impedance.corrected import CorrectedModel
 from voltprint.impedance.mv_model import Estimates, Fitted, Memory, Model, TapChange, Taps
 from voltprint.impedance.regimes import Regimes
 from voltprint.io.results.folder import ARRAYS, MANIFEST, STRUCTURE
 from voltprint.io.results.migrations import Document, from_version_1, stored_network, stored_time, to_time
+from voltprint.io.results.stored_corrected import corrected_from, stored_corrected
 from voltprint.io.tables.sources import paths
 from voltprint.model.feeders import Peak, part_of
 from voltprint.model.holidays import Holidays
@@ -31,6 +34,9 @@ from voltprint.preprocess.feeder_meters import Metering
 
 FORMAT = "voltprint-model"
 FORMAT_VERSION = 2
+
+StoredModel: TypeAlias = NetworkModel | Network | CorrectedModel
+"""What ``calibrate``, ``reconstruct`` and ``correct`` leave."""
 
 STORED_AS: dict[type, dict[str, str]] = {
     Model: {
@@ -85,12 +91,16 @@ STORED_AS: dict[type, dict[str, str]] = {
 """For the classes that hold only plain values and arrays: each attribute's name in the stored model."""
 
 
-def model_files(model: NetworkModel | Network) -> dict[str, str | bytes]:
+def model_files(model: StoredModel) -> dict[str, str | bytes]:
     """The content of ``model.json`` and ``model.npz``."""
-    network, calibration = (
-        (model.books, _stored_calibration(model)) if isinstance(model, NetworkModel) else (model, None)
-    )
-    document = {"network": stored_network(network), "frequency_hz": network.frequency_hz, "calibration": calibration}
+    document: Document = {"network": None, "calibration": None}
+    if isinstance(model, CorrectedModel):
+        corrected = stored_corrected(model, _stored(model.installations))
+        document |= {"frequency_hz": model.frequency_hz, "corrected": corrected}
+    else:
+        network = model.books if isinstance(model, NetworkModel) else model
+        document |= {"network": stored_network(network), "frequency_hz": network.frequency_hz}
+        document["calibration"] = _stored_calibration(model) if isinstance(model, NetworkModel) else None
     arrays: dict[str, Any] = {}
     tree, packed = _without_arrays(document, "model", arrays), BytesIO()
     np.savez(packed, **arrays)
@@ -98,7 +108,7 @@ def model_files(model: NetworkModel | Network) -> dict[str, str | bytes]:
     return {STRUCTURE: json.dumps({**stamp, "model": tree}, indent=1) + "\n", ARRAYS: packed.getvalue()}
 
 
-def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> NetworkModel | Network:
+def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> StoredModel:
     """The model in a result folder of any released format. An error names `writers` as the commands that make one.
 
     Raises:
@@ -118,6 +128,8 @@ def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> Netwo
         with np.load(BytesIO(packed), allow_pickle=False) as arrays:
             document = _with_arrays(stored["model"], arrays)
         document = from_version_1(document) if stored["format_version"] == 1 else document
+        if own := document.get("corrected"):
+            return corrected_from(own, document["frequency_hz"], _built(Installations, own["installations"]))
         tables = {name: elements(name, document["network"][name]) for name in COLUMNS}
         network = Network(**tables, frequency_hz=document.get("frequency_hz", Network.frequency_hz))
         return _calibration(network, document["calibration"]) if document["calibration"] else network
@@ -132,7 +144,8 @@ def read_calibration(folder: Path) -> NetworkModel:
     """The model in a folder that ``calibrate`` wrote."""
     model = read_model(folder, "calibrate")
     if not isinstance(model, NetworkModel):
-        cause = "was written by reconstruct, and only a folder written by calibrate will do here"
+        writer = "correct" if isinstance(model, CorrectedModel) else "reconstruct"
+        cause = f"was written by {writer}, and only a folder written by calibrate will do here"
         raise InputError(f"{folder}: {cause}", ErrorCode.WRONG_RESULT)
     return model
 
