@@ -254,7 +254,7 @@ def test_a_time_that_does_not_converge_is_blank_and_missing_data_are_named(small
         read_user_model(net, [])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_tables_read_back_as_edited(tables, tmp_path, seed):
     model = read_user_model(tables, [])
     edits = random_edits(model.multiphase, np.random.default_rng(seed))

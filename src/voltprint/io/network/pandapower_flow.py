@@ -11,7 +11,7 @@ import pandas as pd
 
 from voltprint.io.network.cell_edits import supplies
 from voltprint.io.network.pandapower_net import Net
-from voltprint.io.network.pandapower_taps import column
+from voltprint.io.network.pandapower_taps import CHANGERS, changer_type, column
 from voltprint.io.network.pandapower_whole import DELTA_PAIRS, names_of
 from voltprint.model.multiphase import Load
 from voltprint.model.network import ACROSS, Phasors
@@ -45,6 +45,9 @@ class PandapowerFlow:
             for name in (*PLANT, *CHARACTERISTICS):
                 if name in tables and len(tables[name]):
                     net[name] = _typed(tables[name], net.get(name, pd.DataFrame()))
+            for tap in CHANGERS:
+                if f"{tap}_phase_shifter" in net.trafo:  # pandapower 2
+                    net.trafo[f"{tap}_changer_type"] = changer_type(net.trafo, tap)
             if "gen" in tables:
                 for slack in tables["gen"][column(tables["gen"], "slack", 0) != 0].itertuples():
                     pp.create_ext_grid(net, slack.bus, slack.vm_pu, in_service=slack.in_service)

@@ -114,12 +114,12 @@ def changers(trafos: pd.DataFrame, characteristics: pd.DataFrame | None) -> list
     low = np.fmin(column(trafos, "tap_min").fillna(neutral - USUAL_STEPS), at).clip(lower=at - MOST_STEPS)
     high = np.fmax(column(trafos, "tap_max").fillna(neutral + USUAL_STEPS), at).clip(upper=at + MOST_STEPS)
     counts = (np.floor(high) - np.ceil(low) + 1).where(side.isin(["hv", "lv"]) & neutral.notna()).fillna(0).astype(int)
-    working = trafos.assign(tap_changer_type=_kind(trafos, "tap").mask(idle, "Ratio"))
+    working = trafos.assign(tap_changer_type=changer_type(trafos, "tap").mask(idle, "Ratio"))
     row = np.repeat(np.arange(len(trafos)), counts)
     positions = np.ceil(low.to_numpy()[row]) + pd.Series(row).groupby(row).cumcount().to_numpy()
     turns = _factor(working.loc[row].assign(tap_pos=positions).reset_index(drop=True), characteristics, "tap", 0)
     turns, now = turns.to_numpy(float).round(12), _factor(trafos, characteristics, "tap", 0).round(12)
-    known = [(row == unit) & np.isfinite(turns) for unit in trafos.index]
+    known = [own[np.isfinite(turns[own])] for own in np.split(np.arange(len(row)), np.cumsum(counts)[:-1])]
     return [
         Changer(int(side[unit] == "lv"), positions[own], turns[own], float(now[unit]), bool(idle[unit]))
         for unit, own in enumerate(known)
@@ -148,7 +148,7 @@ def _turns(trafos: pd.DataFrame, characteristics: pd.DataFrame | None, move: int
 
 def _factor(trafos: pd.DataFrame, characteristics: pd.DataFrame | None, tap: str, move: int) -> pd.Series:
     """One changer's factor on its winding's voltage."""
-    factor = (1 + _added(trafos, tap, move)).abs().where(_kind(trafos, tap).isin(IN_PHASE_OR_SKEW), 1)
+    factor = (1 + _added(trafos, tap, move)).abs().where(changer_type(trafos, tap).isin(IN_PHASE_OR_SKEW), 1)
     if tap != "tap":
         return factor
     return factor.mask(_has_table(trafos), _tabulated(trafos, characteristics, move).voltage_ratio)
@@ -161,7 +161,8 @@ def _added(trafos: pd.DataFrame, tap: str, move: int) -> pd.Series:
     return steps * column(trafos, f"{tap}_step_percent", 0) / 100 * np.exp(1j * angle)
 
 
-def _kind(trafos: pd.DataFrame, tap: str) -> pd.Series:
+def changer_type(trafos: pd.DataFrame, tap: str) -> pd.Series:
+    """The kind of one of the ``CHANGERS``, in the words of pandapower 3."""
     if f"{tap}_changer_type" in trafos:
         return text_column(trafos, f"{tap}_changer_type")
     return column(trafos, f"{tap}_phase_shifter", 0).map({0: "Ratio", 1: "Ideal"})  # pandapower 2
@@ -169,7 +170,7 @@ def _kind(trafos: pd.DataFrame, tap: str) -> pd.Series:
 
 def _passed_over(trafos: pd.DataFrame, tap: str) -> pd.Series:
     """Which changers have no side, or neither a known kind nor a table."""
-    known = _kind(trafos, tap).isin([*IN_PHASE_OR_SKEW, "Ideal"]) | (_has_table(trafos) & (tap == "tap"))
+    known = changer_type(trafos, tap).isin([*IN_PHASE_OR_SKEW, "Ideal"]) | (_has_table(trafos) & (tap == "tap"))
     return ~known | ~text_column(trafos, f"{tap}_side").isin(["hv", "lv"])
 
 

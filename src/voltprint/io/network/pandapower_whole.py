@@ -103,6 +103,8 @@ def _check(net: Net, network: Network, nameplates: pd.DataFrame, name: str, note
         refuse_elements(kind, row_names(table, ""), {cause: np.ones(len(table), bool)})
     if not network.buses.in_service[network.sources.bus].any():
         raise InputError("has no external grid in service", ErrorCode.BAD_NETWORK)
+    if not all(0 < float(net.get(own, 1)) < np.inf for own in ("f_hz", "sn_mva")):
+        raise InputError("needs f_hz and sn_mva above zero", ErrorCode.BAD_NETWORK)
     refuse_elements("bus", network.buses.id, {"needs vn_kv above zero": ~(network.buses.nominal_v > 0)})
     lines = network.lines.rename(columns={"id": "line"})
     plates = nameplates.assign(transformer=network.transformers.id.to_numpy())
