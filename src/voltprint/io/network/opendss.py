@@ -8,7 +8,6 @@ from math import sqrt
 import numpy as np
 
 from voltprint.io.network.exporting import (
-    FREQUENCY_HZ,
     Names,
     Row,
     Written,
@@ -47,8 +46,9 @@ def _script(network: Network, names: Names) -> Iterator[str]:
     buses = list(network.buses.assign(name=names["buses"]).itertuples())
     yield "! Written by Voltprint. names.csv gives the id behind each name."
     yield "Clear"
-    yield f"Set DefaultBaseFrequency={FREQUENCY_HZ}"
     yield f"New Circuit.voltprint bus1={buses[network.sources.bus[0]].name}"
+    # DefaultBaseFrequency would outlive Clear, and change the user's next circuit.
+    yield f"Set BaseFrequency={network.frequency_hz:g}"
     yield "! The circuit's own source is balanced, so one source for each phase takes its place."
     yield "Edit Vsource.source enabled=no"
     rows = {"lines": lines_for_export(network), "transformers": transformers_for_export(network)}
