@@ -21,6 +21,7 @@ CUSTOMERS = ("load", "generator", "pvsystem", "storage", "indmach012")
 UNMODELLED = ("isource", "vccs", "upfc", "vsconverter", "gicline", "gicsource")
 TAP_STEP, TAP_REACH = 0.025, 0.05
 """Of a transformer whose taps the model does not describe."""
+REACTANCES = ("xhl", "xht", "xlt")
 SOLID_SIEMENS = 1e6
 """The engine's admittance for a neutral that is earthed through no impedance."""
 
@@ -30,9 +31,10 @@ class Circuit(NamedTuple):
 
     multiphase: Multiphase
     values: dict[str, dict[str, float]]
-    """For each line and transformer in lower case, the numbers that an edit starts from, in the script's units."""
+    """For each line, code and transformer, the numbers that an edit starts from, in the units of the script."""
     units: dict[str, str]
-    """The unit of each line's length, which may be its code's."""
+    """The unit of each line's length, which may be its code's, and the unit that each code's ohms are for."""
+    frequency_hz: float
 
 
 def read_circuit(script: Script, notes: list[Note]) -> Circuit:
@@ -45,29 +47,22 @@ def read_circuit(script: Script, notes: list[Note]) -> Circuit:
 
 
 def _no_solution(dss: Engine, script: Script, why: str) -> InputError:
-    """Name the control that still moves, or else what is at the node that moves most from one iteration to the next."""
-    suspects = [row.split(",")[-1].strip().lower() for row in dss.CtrlQueue.Queue()[1:]]
-    moving = [key for key in script.history if key.endswith(tuple(f"control.{name}" for name in suspects))]
+    """Name the control that acted last, or else the load that takes most power through the weakest supply."""
+    where = ""
     if "control" in why.lower():
-        moving = moving or [key for key in script.history if key.startswith(("regcontrol.", "capcontrol."))]
+        events = " ".join(dss.Solution.EventLog()[-1:]).lower()
+        controls = [key for key in script.history if key.startswith(("regcontrol.", "capcontrol.", "invcontrol."))]
+        where = max(controls, key=lambda key: f".{key.partition('.')[2]}," in events, default="")
         why = "its controls do not settle"
-    elif dss.Circuit.NumNodes() and "converge" in why:
-        before = engine.node_volts(dss)
-        engine.rejection(dss, "solve maxiterations=3")
-        after = engine.node_volts(dss)
-        with np.errstate(all="ignore"):
-            change = np.nan_to_num(abs(after - before) / (abs(after) + abs(before) + 1), nan=2)
-        worst: dict[str, float] = {}
-        for node, number in engine.node_numbers(dss).items():
-            worst[node.partition(".")[0]] = max(worst.get(node.partition(".")[0], 0), change[number])
-        ranks = {}
-        for key in script.history:
-            if key.partition(".")[0] in CUSTOMERS + PASSIVE:
-                dss.Circuit.SetActiveElement(key)
-                unsettled = min(worst.get(bus.partition(".")[0], 0) for bus in dss.CktElement.BusNames())
-                ranks[key] = round(unsettled, 6), key.partition(".")[0] in CUSTOMERS
-        moving = [max(ranks, key=lambda key: ranks[key])]
-    where = f"; look at {script.place(moving[0])}" if moving else ""
+    elif "converge" in why and dss.Loads.Count():
+        # As impedances the loads always have a solution, in which the one that cannot be supplied sags most.
+        engine.rejection(dss, "solve loadmodel=admittance controlmode=off")
+        shares = {}
+        for load in dss.Loads:
+            drawn_kva, booked_kva = engine.phasors(dss.CktElement.Powers()).sum(), complex(load.kW(), load.kvar())
+            shares[f"load.{load.Name()}"] = abs(drawn_kva / booked_kva) if drawn_kva and booked_kva else np.inf
+        where = min(shares, key=shares.__getitem__, default="")
+    where = where and f"; look at {script.place(where)}"
     return InputError(f"{script.files.master}: OpenDSS cannot solve it: {why}{where}", ErrorCode.NO_SOLUTION)
 
 
@@ -97,7 +92,7 @@ class _Reader:
         elements = [one for key, closed in states.items() for one in self._elements(key, closed)]
         places = {self.buses[bus]: xy for bus, xy in self.script.coordinates.items() if bus in self.buses}
         multiphase = Multiphase({e.name: e for e in elements}, {x.name: x for x in loads}, places, self.library)
-        return Circuit(multiphase, self.values, self.units)
+        return Circuit(multiphase, self.values, self.units, self.dss.Solution.Frequency())
 
     def _note(self, text: str, code: NoteCode) -> None:
         self.notes.append(Note(f"{self.script.files.master}: {text}.", code))
@@ -181,6 +176,7 @@ class _Reader:
                     dss.LineCodes.Name(name)
                     own = UNITS[dss.LineCodes.Units()]
                     units = {own} if own != "none" else used.get(key, {own})
+                    self.values[key] = {"own_units": own != "none"}
                     usable = np.any(dss.LineCodes.Rmatrix()) or np.any(dss.LineCodes.Xmatrix())
                 else:
                     dss.LineGeometries.Name(name)
@@ -209,7 +205,7 @@ class _Reader:
             raise InputError(f"{self.script.place(key)}: its impedance is zero or not a number", ErrorCode.BAD_NETWORK)
         match key.partition(".")[0] if closed is not None else "":
             case "vsource":
-                element = replace(element, kind=Kind.SOURCE, emf=self._emf())
+                element = replace(element, kind=Kind.SOURCE, emf=self._emf(key, element.closed))
             case "line":
                 element = self._line(key, element)
             case "transformer":
@@ -225,12 +221,17 @@ class _Reader:
                 found.append(Element(name, Kind.OTHER, (Terminal(bus, (neutral,)),), admittance, element.closed))
         return found
 
-    def _emf(self) -> Phasors:
+    def _emf(self, key: str, closed: bool) -> Phasors:
         phases = self.dss.CktElement.NumPhases()
         volts = 1e3 * self._number("basekv") * self._number("pu") / (2 * sin(pi / phases) if phases > 1 else 1)
         turn = {"p": -1, "n": 1, "z": 0}[self.dss.Properties.Value("sequence")[0].lower()]
-        if abs(self._number("frequency") - self.dss.Solution.Frequency()) > 1e-3:
-            volts = 0
+        own_hz, solved_hz = self._number("frequency"), self.dss.Solution.Frequency()
+        if closed and abs(own_hz - solved_hz) > 1e-3:
+            raise InputError(
+                f"{self.script.place(key)}: gives no voltage, as it is at {own_hz:g} Hz in a {solved_hz:g} Hz circuit; "
+                f"put 'Set DefaultBaseFrequency={own_hz:g}' before 'New Circuit'",
+                ErrorCode.BAD_NETWORK,
+            )
         return volts * np.exp(1j * (np.radians(self._number("angle")) + turn * 2 * pi * np.arange(phases) / phases))
 
     def _line(self, key: str, element: Element) -> Element:
@@ -254,7 +255,9 @@ class _Reader:
     def _plate(self, key: str) -> Nameplate:
         one, values = self.dss.Transformers, self.values.setdefault(key, {})
         one.Name(key.partition(".")[2])
-        values |= {"xhl": one.Xhl(), "xht": one.Xht(), "xlt": one.Xlt()}
+        values |= dict(
+            zip(REACTANCES, map(float, self.dss.Properties.Value("xscarray").strip("[] ").split()), strict=False)
+        )
         rows = []
         for k in range(one.NumWindings()):
             one.Wdg(k + 1)

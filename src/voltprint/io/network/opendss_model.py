@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from voltprint.io.network import opendss_flow
 from voltprint.io.network.opendss_circuit import Circuit, read_circuit
+from voltprint.io.network.opendss_edits import Editor
 from voltprint.io.network.opendss_files import Files
 from voltprint.io.network.opendss_script import Script, follow
 from voltprint.io.network.user_model import Wording
@@ -40,11 +42,26 @@ class OpenDssModel:
     def multiphase(self) -> Multiphase:
         return self.circuit.multiphase
 
+    @property
+    def frequency_hz(self) -> float:
+        return self.circuit.frequency_hz
+
+    @cached_property
+    def _editor(self) -> Editor:
+        return Editor(self.script, self.circuit)
+
     def wording(self, edit: Edit) -> Wording:
-        raise NotImplementedError
+        return self._editor.wording(edit)
 
     def with_edits(self, edits: Sequence[Edit]) -> Self:
-        raise NotImplementedError
+        """The edited files are read again, and refused if the engine does not make of them what was meant."""
+        if not edits:
+            return self
+        script = follow(self.script.files.patched(self._editor.patches(edits)))
+        script.buses |= self.script.buses  # an edit may take away a bus's first spelling
+        edited = type(self)(script, read_circuit(script, []))
+        self._editor.check(edits, edited.multiphase)
+        return edited
 
     def contents(self) -> dict[str, bytes]:
         """The master comes first. It is at the top, unless the model names files in the folders above its own."""

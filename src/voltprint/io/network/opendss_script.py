@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from voltprint.io.network import opendss_engine as engine
 from voltprint.io.network.opendss_files import Files, Location, Patch
-from voltprint.io.network.opendss_syntax import CLOSERS, Parameter, Statement, Word, parameters, statements
+from voltprint.io.network.opendss_syntax import CLOSERS, Parameter, Statement, Word, parameters, quoted, statements
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, examples
 
 MOST_DEPTH = 50
@@ -23,9 +23,9 @@ MOST_SOLVES = 20
 MOST = dict.fromkeys(["phases", "nphases", "nconds", "windings", "numsteps"], 100) | {"npts": 10_000_000}
 """The engine takes memory for these counts without asking."""
 
-RENUMBER = "reprocessbuses"
-"""Without this, the engine crashes on an element that names no bus and is added after a solve."""
-PLAIN_COMMANDS = {"calcvoltagebases", "makebuslist", "reprocessbuses", "setloadandgenkv", "setkvbase", "allocateloads"}
+RENUMBER = "enabled=no enabled=yes"
+"""Makes the engine number its nodes again. Without it, an element that is added with no bus crashes the next solve."""
+PLAIN_COMMANDS = {"calcvoltagebases", "makebuslist", "setloadandgenkv", "setkvbase", "allocateloads"}
 RESHAPING_COMMANDS = {"reduce", "makeposseq", "reconductor", "remove", "obfuscate", "rephase", "estimate"}
 OPTIONS = {
     *("defaultbasefrequency", "basefrequency", "frequency", "voltagebases", "earthmodel", "longlinecorrection"),
@@ -101,7 +101,6 @@ def follow(files: Files) -> Script:
     reader.read(Location(files.master, files.master.name))
     if "vsource.source" not in reader.script.history:
         raise InputError(f"{files.master}: has no 'New Circuit', so it is not a master file", ErrorCode.BAD_NETWORK)
-    reader.script.commands.append((RENUMBER, str(files.master)))
     for (text, code), skipped in reader.skipped.items():
         reader.script.notes.append(Note(f"{files.master}: {text}: {examples(skipped, 8)}.", code))
     return reader.script
@@ -125,7 +124,9 @@ class _Reader:
         self.folder = file.parent
         for statement in statements(self.files.text(file.path)):
             first, *rest = statement.parameters
-            verb = "edit" if first.name else engine.commands().full(first.value.text)
+            verb = engine.commands().full(first.value.text)
+            if first.name:
+                verb = "edit" if "." in first.name.text else "more"
             step = Step(len(self.script.steps), file.path, statement, "more" if verb in ("m", "~") else verb or "")
             self.script.steps.append(step)
             if step.order > MOST_STATEMENTS or self.redirects > MOST_REDIRECTS:
@@ -175,7 +176,6 @@ class _Reader:
                     held.clear()
                 self._send(step, "clear")
             case verb, _ if verb in PLAIN_COMMANDS:
-                self._send(step, RENUMBER)
                 self._send(step, f"{verb} {_spelled(given, texts)}")
             case verb, _ if verb in RESHAPING_COMMANDS:
                 text = "these commands reshape the circuit and were not run, so it is read as it is before them"
@@ -196,7 +196,7 @@ class _Reader:
             return word
         name, dot, nodes = word.text.partition(".")
         held = Word(self.variables.get(name.lower(), name), -1)
-        return Word(_quoted(held.text + dot + nodes), -1) if nodes else held
+        return Word(quoted(held.text + dot + nodes), -1) if nodes else held
 
     def _key(self, step: Step, target: str) -> str:
         kind, dot, name = target.lower().partition(".")
@@ -216,7 +216,7 @@ class _Reader:
             spelled = "source" if is_circuit else target.split(".", 1)[-1]
             self.script.names[key] = f"{engine.classes()[key.partition('.')[0]]}.{spelled}"
             self.script.history[key] = []
-        self._edit(step, key, given, f"new {_quoted(target if is_circuit else key)}")
+        self._edit(step, key, given, f"new {quoted(target if is_circuit else key)}")
 
     def _edit(self, step: Step, key: str, given: list[Parameter], start: str = "") -> None:
         if not key:
@@ -231,7 +231,9 @@ class _Reader:
         for setting in settings:
             if setting.name == "like":
                 self.script.history.get(f"{kind}.{setting.value.lower()}", []).append(Setting(step, "copied", key))
-        self._send(step, f"{start or 'edit ' + _quoted(key)} {words}")
+        if start and not any(s.name.startswith("bus") for s in settings) and engine.properties(kind).full("bus"):
+            words = f"{RENUMBER} {words}"
+        self._send(step, f"{start or 'edit ' + quoted(key)} {words}")
 
     def _batch(self, step: Step, target: str, given: list[Parameter]) -> None:
         kind, pattern = self._key(step, target).partition(".")[0], target.split(".", 1)[-1]
@@ -243,7 +245,7 @@ class _Reader:
         for key in self._all(kind):
             if search(key.partition(".")[2]):
                 self.script.history[key] += [setting._replace(written=None) for setting in settings]
-                self._send(step, f"edit {_quoted(key)} {words}")
+                self._send(step, f"edit {quoted(key)} {words}")
 
     def _all(self, kind: str) -> list[str]:
         return [key for key in self.script.history if key.startswith(f"{kind}.")]
@@ -272,6 +274,8 @@ class _Reader:
                     self.script.buses.setdefault(bus.lower(), bus)
             if raw:
                 words.append(f"{name}={raw}")
+                if (kind, name) == ("fuse", "action"):  # which corrupts the engine's memory
+                    words[-1] = f"state=[{(' close' if text.lower().startswith('c') else ' open') * 3}]"
                 settings.append(Setting(step, name, text, parameter if value is parameter.value else None))
         return " ".join(words), settings
 
@@ -286,8 +290,8 @@ class _Reader:
             return ""
         self._hold(found)
         if is_path:
-            return _quoted(str(found.path))
-        return _quoted(_spelled(inside, [str(found.path), *(p.value.text for p in inside[1:])]))
+            return quoted(str(found.path))
+        return quoted(_spelled(inside, [str(found.path), *(p.value.text for p in inside[1:])]))
 
     def _hold(self, file: Location) -> None:
         self.files.read(file.path)
@@ -299,7 +303,7 @@ class _Reader:
         if found and PureWindowsPath(written).anchor:
             home, word = "/_" * MOST_DEPTH, given.value.inner
             relative = posixpath.relpath(f"{home}/{found.place}", f"{home}/{self.folder.place}")
-            relative = _quoted(relative) if " " in relative and word is given.value else relative
+            relative = quoted(relative) if " " in relative and word is given.value else relative
             self.script.relocations[step.path, word.start] = Patch(step.path, word.start, word.end, relative)
             self._skip(written, "these absolute paths are made relative in a copy", NoteCode.CONVERTED)
         return found
@@ -317,7 +321,7 @@ class _Reader:
 
     def _switch(self, step: Step, key: str, numbers: list[str]) -> None:
         kind, _, name = key.partition(".")
-        self._send(step, " ".join([step.verb, *map(_quoted, [key, *numbers])]))
+        self._send(step, " ".join([step.verb, *map(quoted, [key, *numbers])]))
         if name == "*":
             for each in self._all(kind):
                 self.script.history[each].append(Setting(step, step.verb))
@@ -340,7 +344,6 @@ class _Reader:
                 self._skip(f"set {name or (parameter.name or value).text}")
         if step.verb == "solve" and self.solves < MOST_SOLVES:
             self.solves += 1
-            self._send(step, RENUMBER)
             self._send(step, engine.SOLVE)
 
     def _coordinates(self, step: Step, given: Parameter) -> None:
@@ -359,20 +362,10 @@ class _Reader:
             self.script.coordinates[bus.text.lower()] = x.number, y.number
 
 
-def _quoted(text: str) -> str:
-    """As one word, whatever it holds."""
-    opener = next((opener for opener in "\"'([{" if CLOSERS[opener] not in text), None)
-    if opener is None:
-        raise InputError(
-            f"{examples([text])} holds every kind of quote, so OpenDSS cannot read it", ErrorCode.BAD_VALUE
-        )
-    return opener + text + CLOSERS[opener]
-
-
 def _spelled(given: list[Parameter], values: list[str]) -> str:
     """These parameters with these values."""
-    names = (f"{_quoted(parameter.name.text)}=" if parameter.name else "" for parameter in given)
-    return " ".join(name + _quoted(value) for name, value in zip(names, values, strict=True))
+    names = (f"{quoted(parameter.name.text)}=" if parameter.name else "" for parameter in given)
+    return " ".join(name + quoted(value) for name, value in zip(names, values, strict=True))
 
 
 def _refusal(step: Step, why: str) -> InputError:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from voltprint.model.notes import ErrorCode, InputError, examples
+
 CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
 _WORD = r"""\([^)]*\)?|\[[^\]]*\]?|\{[^}]*\}?|"[^"]*"?|'[^']*'?|(?:[^ \t,=!/]++|/(?!/))*+"""
 _PARAMETER = re.compile(rf"[ \t]*+(?!!|//|$)((?>{_WORD}))(?:[ \t]*=[ \t]*({_WORD}))?[ \t]*,?")
@@ -113,3 +115,13 @@ class Vocabulary:
 def is_yes(text: str) -> bool:
     """The engine reads only the first letter of yes and true."""
     return text[:1].lower() in ("y", "t")
+
+
+def quoted(text: str) -> str:
+    """As one word, whatever it holds."""
+    opener = next((opener for opener in "\"'([{" if CLOSERS[opener] not in text), None)
+    if opener is None:
+        raise InputError(
+            f"{examples([text])} holds every kind of quote, so OpenDSS cannot read it", ErrorCode.BAD_VALUE
+        )
+    return opener + text + CLOSERS[opener]
