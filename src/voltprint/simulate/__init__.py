@@ -1,11 +1,15 @@
-"""Simulate smart-meter data with known answers. Start at `simulate_town` or `simulate_feeder`.
+"""Simulate smart-meter data with known answers. Start at `simulate_town`, `simulate_feeder` or `simulate_model`.
 
 The simulator has its own power flow, apart from the ones that Voltprint fits, so that it cannot share their mistakes.
+A utility's own model is solved in its own tool.
 """
 
+from voltprint.simulate.example_model import write_example_model
 from voltprint.simulate.feeder import SimulatedFeeder, simulate_feeder
 from voltprint.simulate.feeder_spec import MV_DEMO, MV_FEEDER, MV_PAPER, MV_SEASONS, FeederSpec
 from voltprint.simulate.grid import Grid
+from voltprint.simulate.model import SimulatedModel, simulate_model
+from voltprint.simulate.model_spec import MISBOOKED, ModelSpec
 from voltprint.simulate.presets import (
     AMERICAN,
     BLIND,
@@ -37,6 +41,7 @@ __all__ = [
     "FEEDERS",
     "LATERALS",
     "LINE_TO_LINE",
+    "MISBOOKED",
     "MOVES",
     "MV_DEMO",
     "MV_FEEDER",
@@ -55,9 +60,13 @@ __all__ = [
     "Faults",
     "FeederSpec",
     "Grid",
+    "ModelSpec",
     "SimulatedFeeder",
+    "SimulatedModel",
     "Town",
     "TownSpec",
     "simulate_feeder",
+    "simulate_model",
     "simulate_town",
+    "write_example_model",
 ]
