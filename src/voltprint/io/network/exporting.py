@@ -19,7 +19,6 @@ from voltprint.model.supply import CONNECTIONS, PAIRS, THREE_PHASE
 from voltprint.model.views import LEG_V, PHASE_V, LoadedCircuit, circuits_of, rated_v
 from voltprint.numerics.arrays import Floats, Ints
 
-FREQUENCY_HZ = 50
 STIFF_VA = 1e12
 """The short-circuit power of a source, and of a branch that stands for no impedance."""
 KINDS = {

@@ -14,6 +14,7 @@ from voltprint.io.network.exporting import (
     least_ohm,
     lines_for_export,
     name_table,
+    note_zero_sequence,
     per_unit_impedance,
     transformers_for_export,
     unique_names,
@@ -34,7 +35,8 @@ def write(network: Network) -> Written:
     names = unique_names(network, _spell)
     # A switch is a Line in OpenDSS. No spelled name has a hyphen, so these cannot clash with a line's.
     names["switches"] = [f"switch-{name}" for name in names["switches"]]
-    return Written("Master.dss", "\n".join(_script(network, names)) + "\n", name_table(network, names), [])
+    script = "\n".join(_script(network, names)) + "\n"
+    return Written("Master.dss", script, name_table(network, names), note_zero_sequence(network, "OpenDSS"))
 
 
 def _spell(text: str) -> str:
@@ -114,7 +116,9 @@ def _transformer(one: Row, buses: list[Row]) -> str:
             f"phases=1 windings=3 buses=[{primary} {lv.name}.1.0 {lv.name}.0.2] "
             f"kvs=[{hv_kv:.10g} {leg_kv:.10g} {leg_kv:.10g}] {STIFF_WINDINGS}"
         )
-    z_pu, windings = per_unit_impedance(one), "conns=[wye wye]" if one.regulator else "conns=[delta wye] leadlag=lead"
+    # OpenDSS has Dyn1 and Dyn11. Dyn7 and Dyn5 are those with the LV windings reversed.
+    delta = f"conns=[delta wye] leadlag={'lag' if one.shift_deg % 180 == 30 else 'lead'}"
+    z_pu, windings = per_unit_impedance(one), "conns=[wye wye]" if one.regulator else delta
     return (
         f"phases=3 windings=2 buses=[{hv.name} {lv.name}] "
         f"{windings} kvs=[{one.hv_v / 1e3:.10g} {one.lv_v / 1e3:.10g}] "
