@@ -168,7 +168,7 @@ def test_nothing_is_written_started_or_changed(tmp_path, monkeypatch):
     opendssdirect.Text.Commands(["clear", "set defaultbasefrequency=60", "new circuit.users_own"])
     data_path = opendssdirect.Basic.DataPath()
     acting = """
-        Set DefaultBaseFreq=50 editor=nothing datap=sub recorder=yes demand=true tracec=yes log=yes querylog=yes
+        Set editor=nothing datap=sub recorder=yes demand=true tracec=yes log=yes querylog=yes
         New LoadShape.s npts=2 mult=[1 2] act=dblsave
         New TShape.t 2 1 [1 2]
         ~ minterval=5 sngsave
@@ -187,7 +187,7 @@ def test_nothing_is_written_started_or_changed(tmp_path, monkeypatch):
         cd sub
         Dump
     """
-    model = read(tmp_path, SMALL + acting, notes := [], **{"sub/keep": ""})
+    model = read(tmp_path, "Set DefaultBaseFreq=50\n" + SMALL + acting, notes := [], **{"sub/keep": ""})
     model.solve(booked_va(model.multiphase)[:, None], np.ones(1))
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["Master.dss", "keep", "sub"]
     assert not [c for c, _ in model.script.commands if any(word in c for word in ("save", "dump", "nothing", "trace"))]
@@ -210,6 +210,7 @@ def test_nothing_is_written_started_or_changed(tmp_path, monkeypatch):
         ("New Cable.X", ErrorCode.BAD_NETWORK, "line 4: 'Cable.X'"),
         ("Frobnicate", ErrorCode.BAD_NETWORK, "line 4: 'Frobnicate'"),
         ("Vsource.source.frequency=50", ErrorCode.BAD_NETWORK, "line 1.*50 Hz in a 60 Hz circuit"),
+        ("New Line.X\xa0a b", ErrorCode.BAD_NETWORK, "line 4: this has a no-break space"),
         ("Clear", ErrorCode.BAD_NETWORK, "has no 'New Circuit'"),
         (
             "New Line.X bus1=b bus2=c length=9\nNew Load.Big bus1=c kv=0.4 kw=900 vminpu=0 vlowpu=0 vmaxpu=99",
@@ -218,7 +219,8 @@ def test_nothing_is_written_started_or_changed(tmp_path, monkeypatch):
         ),
         (
             "New Transformer.R buses=[b c] kvs=[.4 .4] wdg=2 numtaps=4\nNew RegControl.Hunt "
-            "transformer=R winding=2 ptratio=2 vreg=119 band=0.1\nNew RegControl.Other like=Hunt transformer=R vreg=108",
+            "transformer=R winding=2 ptratio=2 vreg=119 band=0.1\n"
+            "New RegControl.Other like=Hunt transformer=R vreg=108",
             ErrorCode.NO_SOLUTION,
             "controls do not settle; look at RegControl.(Hunt|Other)",
         ),
@@ -228,6 +230,12 @@ def test_refusals_name_the_place(tmp_path, line, code, words):
     with pytest.raises(InputError, match=words) as refusal:
         read(tmp_path, SMALL + line)
     assert refusal.value.code is code
+
+
+def test_coordinates_that_cannot_be_read_are_noted(tmp_path):
+    model = read(tmp_path, SMALL + "BusCoords xy.csv", notes := [], **{"xy.csv": "A,1,2\nb;3;4\nb,nan,4"})
+    assert model.multiphase.places == {"a": (1, 2)}
+    assert "'xy.csv, line 2', 'xy.csv, line 3'" in notes[0]
 
 
 def test_an_element_with_no_bus_after_a_solve(tmp_path):

@@ -79,16 +79,19 @@ def run(dss: Engine, commands: Iterable[tuple[str, str]]) -> None:
 
 
 def power_flow(dss: Engine) -> str:
-    """Solve one snapshot with the controls acting, and say why if that fails."""
-    for _ in range(2):
-        if why := rejection(dss, LIMITS) or rejection(dss, SOLVE):
-            return why
-        if dss.Solution.Converged() and np.isfinite(node_volts(dss)).all():
-            return ""
-        # A failure is a bad start. And with no voltage bases, the engine never takes a dead bus to have settled.
-        rejection(dss, "calcvoltagebases")
-        dss.YMatrix.SolutionInitialized(False)
-    return "it does not converge"
+    """``snapshot``, tried again with voltage bases, without which the engine never takes a dead bus to have settled."""
+    if not snapshot(dss):
+        return ""
+    rejection(dss, "calcvoltagebases")
+    dss.YMatrix.SolutionInitialized(False)
+    return snapshot(dss)
+
+
+def snapshot(dss: Engine) -> str:
+    """Solve once with the controls acting, and say why if that fails."""
+    if why := rejection(dss, LIMITS) or rejection(dss, SOLVE):
+        return why
+    return "" if dss.Solution.Converged() and np.isfinite(node_volts(dss)).all() else "it does not converge"
 
 
 def phasors(pairs: Iterable[float]) -> Phasors:

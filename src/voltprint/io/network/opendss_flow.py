@@ -59,7 +59,7 @@ def solve(script: Script, model: Multiphase, power_va: Phasors, level: Floats) -
                 choose(number)
                 set_kw(drawn.real)
                 set_kvar(drawn.imag)
-            if not engine.power_flow(dss) and ((solved := _across(dss, ends)) > COLLAPSE * booked_v)[live].all():
+            if not engine.snapshot(dss) and ((solved := _across(dss, ends)) > COLLAPSE * booked_v)[live].all():
                 volts[:, time] = solved
             else:
                 dss.YMatrix.SolutionInitialized(False)

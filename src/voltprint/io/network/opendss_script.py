@@ -7,6 +7,7 @@ user's text. It gets commands that are built afresh from an allow-list, with eve
 import posixpath
 import re
 from dataclasses import dataclass, field
+from math import isfinite
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ OWN_OPTIONS = {"maxiterations", "maxcontroliter", "tolerance"}
 ACTING = {"usermodel", "userdata", "shaftmodel", "shaftdata", "dynadll", "dynadata", "debugtrace", "memorymapping"}
 SWITCHING = {"swtcontrol", "fuse", "relay", "recloser"}
 """The classes whose ``action`` moves a switch. That of the others saves a file, unless it is to normalize."""
+NO_BREAK_SPACE = "\xa0"
 FILE_PROPERTIES = {"csvfile", "sngfile", "dblfile", "pqcsvfile"}
 _ARRAY_FILE = re.compile(r"""[\s"']*\w+[\s"']*=""")
 
@@ -131,6 +133,13 @@ class _Reader:
             self.script.steps.append(step)
             if step.order > MOST_STATEMENTS or self.redirects > MOST_REDIRECTS:
                 raise InputError(f"{step.place}: the script runs too many lines or files", ErrorCode.TOO_LARGE)
+            if (
+                NO_BREAK_SPACE
+                in self.files.text(file.path)[(first.name or first.value).start : (first, *rest)[-1].value.end]
+            ):
+                raise _refusal(
+                    step, "this has a no-break space, which OpenDSS takes as part of a word; type a plain one"
+                )
             if first.name:
                 target, _, name = first.name.text.rpartition(".")
                 first = Parameter(Word(name, first.name.end - len(name)), first.value)
@@ -164,7 +173,9 @@ class _Reader:
                 named = {
                     p.name.text[0].lower() if p.name else k: t for k, p, t in zip("bxy", given, texts, strict=True)
                 }
-                self._locate(*(Word(named.get(key, ""), 0) for key in "bxy"))
+                self._locate(
+                    f"{step.path.name}, line {step.statement.line}", *(Word(named.get(key, ""), 0) for key in "bxy")
+                )
             case "cd", [_, *_]:
                 self.folder = self._find(step, given[0], is_folder=True) or self.folder
             case "var", _:
@@ -354,12 +365,14 @@ class _Reader:
         self._hold(file)
         for row in statements(self.files.text(file.path)):
             bus, *numbers = (parameter.value for parameter in row.parameters[:3])
-            if len(numbers) == 2:
-                self._locate(bus, *(numbers if step.verb == "buscoords" else numbers[::-1]))
+            self._locate(f"{file.path.name}, line {row.line}", bus, *numbers[:: 1 if step.verb == "buscoords" else -1])
 
-    def _locate(self, bus: Word, x: Word, y: Word) -> None:
-        if x.number is not None and y.number is not None:
-            self.script.coordinates[bus.text.lower()] = x.number, y.number
+    def _locate(self, place: str, bus: Word, *words: Word) -> None:
+        numbers = [word.number for word in words if word.number is not None and isfinite(word.number)]
+        if len(numbers) == 2:
+            self.script.coordinates[bus.text.lower()] = numbers[0], numbers[1]
+        else:
+            self._skip(place, "these are not a bus and its two coordinates, and were passed over")
 
 
 def _spelled(given: list[Parameter], values: list[str]) -> str:
