@@ -1,5 +1,7 @@
 from .api.calibrate import Calibration as Calibration
 from .api.calibrate import calibrate as calibrate
+from .api.correct import Correction as Correction
+from .api.correct import correct as correct
 from .api.demo import Demo as Demo
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate

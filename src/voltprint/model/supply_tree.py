@@ -50,14 +50,28 @@ class SupplyTree:
             buses += self.children[own]
         return buses
 
+    def supplier(self, bus: str, conductors: Sequence[int]) -> str:
+        """As ``transformer``, but where several single-phase ones form a bank, the one that feeds these conductors."""
+        name = self.transformer.get(bus, "")
+        return next((self._banks[name, own] for own in conductors if (name, own) in self._banks), name)
+
+    @cached_property
+    def _banks(self) -> dict[tuple[str, int], str]:
+        banks: dict[tuple[str, int], str] = {}
+        for bus, parent in self.parent.items():
+            for one in self.at[bus] if self.feeding[bus].kind == Kind.TRANSFORMER else ():
+                if one.kind == Kind.TRANSFORMER and one.closed and parent in [own.bus for own in one.terminals]:
+                    for conductor in (k for own in one.terminals if own.bus == bus for k in own.conductors):
+                        if conductor in PHASE_CONDUCTORS:
+                            banks.setdefault((self.feeding[bus].name, conductor), one.name)
+        return banks
+
     def phase_name(self, bus: str, conductors: Sequence[int]) -> str:
         """What records call a supply across these conductors. Below a single-phase transformer it is the primary's."""
-        name = self.transformer.get(bus)
+        name = self.supplier(bus, conductors)
         if name and (plate := self.model.elements[name].plate) and plate.phases == 1:
-            terminals = self.model.elements[name].terminals
-            primary, *secondaries = sorted(terminals, key=lambda one: self.transformer.get(one.bus) == name)
-            if len(self.phases[secondaries[0].bus]) < len(PHASE_CONDUCTORS):
-                conductors = primary.conductors
+            primary = self.model.elements[name].terminals[plate.rated_v.index(max(plate.rated_v))]
+            conductors = primary.conductors if not {*PHASE_CONDUCTORS} <= {*conductors} else conductors
         letters = "".join(PHASES[conductor - 1] for conductor in PHASE_CONDUCTORS if conductor in conductors)
         return "CA" if letters == "AC" else letters
 

@@ -30,6 +30,10 @@ class UserModel(Protocol):
         """What ``solve`` runs it in, such as ``OpenDSS``."""
 
     @property
+    def frequency_hz(self) -> float:
+        """The frequency of its network."""
+
+    @property
     def files(self) -> list[Path]:
         """Every file that was read."""
 

@@ -40,6 +40,8 @@ def write_folder(
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".voltprint-", dir=folder) as staging:
         for name, content in files.items():
+            for parent in (Path(staging, name).parent, (folder / name).parent):
+                parent.mkdir(parents=True, exist_ok=True)
             Path(staging, name).write_bytes(content.encode() if isinstance(content, str) else content)
         _swap_in(Path(staging), folder, list(files))
 
