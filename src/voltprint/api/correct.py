@@ -141,8 +141,8 @@ def correct_part(
     if corrections.unexplained:
         text = (
             f"The fit does not explain the meters under {counted(len(corrections.unexplained), 'transformer')}, so no "
-            f"impedance that rests on them was changed: {examples(corrections.unexplained)}. Look for load that no meter "
-            "shows, or cables that run otherwise than the model has them."
+            f"impedance that rests on them was changed: {examples(corrections.unexplained)}. Look for load that no "
+            "meter shows, or cables that run otherwise than the model has them."
         )
         notes.append(Note(text, NoteCode.WEAK_EVIDENCE))
     outcome = identified.outcome

@@ -1,7 +1,7 @@
 """Find each load's transformer and phase in a model, and the laterals that are on another phase.
 
-A meter's voltage is compared with the one that the model gives at every place where its load could be, leaving out what its
-own load explains. With s² the variance that is left, a place scores
+A meter's voltage is compared with the one that the model gives at every place where its load could be, leaving out what
+its own load explains. With s² the variance that is left, a place scores
 
     -(WORTH / 2) ln s² + the log odds that ``identify`` gives its transformer and phase + the log of its prior.
 
@@ -97,7 +97,7 @@ def find_connections(now: Residuals, hints: Hints, booked: Sequence[tuple[str, s
     agreed &= np.minimum(hints.transformer_confidence, hints.phase_confidence) > SETTLED
     settled = agreed & (now.noise < 2 * np.median(now.noise[now.heard]) if now.heard.any() else True)
     options: dict[str, list[_Option]] = {name: [] for name in rows_of}
-    changes, waiting, confidence = [], set(), np.full(len(channels.meter), np.nan)
+    changes, waiting, confidence = [], set[str](), np.full(len(channels.meter), np.nan)
     for lateral in _laterals(tree):
         loads = [name for name in lateral.loads if name in rows_of]
         if 2 * sum(settled[rows_of[name][0]] for name in loads) <= len(loads) > 0:
@@ -147,7 +147,7 @@ class _Judge:
         self._own *= (np.abs(power).max(axis=1) > 0)[:, None, None]
 
     def errors(self, rows: Ints | list[int], volts: Floats, filtered: bool = False) -> Floats:
-        """The root mean square of each channel's voltage less each of the `volts`, beside its own load: (rows, places)."""
+        """How far each channel is from each of the `volts`, beside what its own load explains: (rows, places)."""
         volts, measured, own = volts if filtered else _filtered(volts), self._measured[rows], self._own[rows]
         asked = np.concatenate([measured[..., None], own], axis=2).astype(volts.dtype)
         products = volts @ asked
@@ -193,7 +193,7 @@ def _laterals(tree: SupplyTree) -> Iterator[_Lateral]:
         name = tree.transformer[bus]
         if len(tree.phases[bus]) < 2 or (name and name not in tree.substations and _is_split(tree, name)):
             continue
-        hanging = [_of_load(tree.model.loads[load]) for load in tree.loads[bus]]
+        hanging: list[_Lateral | None] = [_of_load(tree.model.loads[load]) for load in tree.loads[bus]]
         hanging += [_beyond(tree, child) for child in tree.children[bus] if len(tree.phases[child]) < 3]
         yield from (one for one in hanging if one and 0 < len(one.conductors) < len(tree.phases[bus]))
 
@@ -236,7 +236,7 @@ def _beyond(tree: SupplyTree, first: str) -> _Lateral | None:
 def _rephasings(
     now: Residuals, judge: _Judge, hints: Hints, booked: Sequence[tuple[str, str]], lateral: _Lateral, rows: list[int]
 ) -> Iterator[_Option]:
-    """The lateral on each other phase, or pair, that its bus has. Its meters' median decides, as some may be misplaced."""
+    """The lateral on each other phase or pair of its bus. Its meters' median decides, as some may be misplaced."""
     tree, channels = now.tree, now.observed.channels
     terminals = channels.take(np.array(rows)).terminals(now.model)
     used = [

@@ -1,7 +1,8 @@
 """Turn fitted factors into the edits that an engineer would make, and leave alone what the data cannot tell.
 
-A line gets another length, or a conductor from the model's own library, and a transformer a standard rating. Only a change
-that is both clear and large enough to matter is made. The chosen ones are then refitted with all the rest as booked.
+A line gets another length, or a conductor from the model's own library, and a transformer a standard rating. Only a
+change that is both clear and large enough to matter is made. The chosen ones are then refitted with all the rest as
+booked.
 """
 
 from collections.abc import Collection, Iterator
@@ -60,7 +61,7 @@ def impedance_changes(model: Multiphase, found: Impedances, unexplained: Collect
             doubted = 2 * len(section.areas & {*unexplained}) >= len(section.areas)
             plans.append(plan if not doubted else _Plan(**{**vars(plan), "confidence": plan.confidence / 2}))
     made = _refitted(found, [plan for plan in plans if plan.confidence >= SURE])
-    changes = []
+    changes: list[Change] = []
     for plan in plans:
         at = list(plan.section.unknowns)
         directions = np.reshape(list(plan.free.values()), (-1, len(at))).T

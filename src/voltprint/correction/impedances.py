@@ -1,12 +1,12 @@
 """Fit the impedances of a model's lines and transformers to the customers' voltages, MV and LV together.
 
-Each element has a factor 1 + a on its impedance, as a wrong length or rating gives, and a further b on its R alone. A change
-dZ in an element that carries the currents J acts as a voltage dZ J in series with it, so a channel w moves by
+Each element has a factor 1 + a on its impedance, as a wrong length or rating gives, and a further b on its R alone. A
+change dZ in an element that carries the currents J acts as a voltage dZ J in series with it, so a channel w moves by
 
     dv = Re(w Y⁻¹ Aᵀ Z⁻¹ dZ J),
 
-where Y is the nodal matrix, and A and Z are the element's incidence and impedance. One solve with Y gives this for every
-element at once. It is a fixed pattern of channels times a series in time, which keeps the normal equations small.
+where Y is the nodal matrix, and A and Z are the element's incidence and impedance. One solve with Y gives this for
+every element at once. It is a fixed pattern of channels times a series in time, which keeps the normal equations small.
 """
 
 from collections import defaultdict
@@ -105,7 +105,8 @@ def fit_impedances(
         r, x = start.get(one.names[0], (1, 1))
         point[list(one.unknowns)] = (x - 1, r - x) if len(one.unknowns) == 2 else (r - 1,)
     likelihood = Likelihood.about(point, *_normal_equations(now, terms, len(point)))
-    values, variance = point, tolerance**2 * (not start)
+    values: Floats = point
+    variance = tolerance**2 * (not start)
     for _ in range(3):  # Expectation-maximisation, with the Student's t as a normal prior of unknown variance.
         posterior = likelihood.with_prior((FREEDOM + 1) / (FREEDOM * tolerance**2 + values**2 + variance))
         values, variance = posterior.moments()
@@ -135,7 +136,7 @@ class _Terms:
 
 def _series_of(tree: SupplyTree, upstream: frozenset[str], services: bool) -> Iterator[list[str]]:
     """The lines and transformers that carry load, with lines that carry just the same loads together."""
-    model, top, groups = tree.model, {}, defaultdict(list)
+    model, top, groups = tree.model, dict[str, str](), defaultdict(list)
     for bus, parent in tree.parent.items():
         passes = tree.served[bus] == tree.served[parent] and tree.feeding[parent].kind in (Kind.LINE, Kind.SWITCH)
         alone = sum(one.closed for one in tree.at[parent]) == 2
@@ -204,7 +205,8 @@ def _linearised(model: Multiphase, now: Residuals, services: bool) -> tuple[list
 
 def _normal_equations(now: Residuals, terms: _Terms, count: int) -> tuple[Floats, Floats]:
     """JᵀWJ and JᵀWr, where W allows for the movements, for errors that last, and for those that neighbours share."""
-    left, seen = now.left / now.noise[:, None], now.seen
+    left: Floats = now.left / now.noise[:, None]
+    seen = now.seen
     memory = (
         float(np.clip(np.median(np.mean(left[now.heard, 1:] * left[now.heard, :-1], axis=1)), 0, 0.95))
         if now.heard.any()
@@ -223,7 +225,7 @@ def _normal_equations(now: Residuals, terms: _Terms, count: int) -> tuple[Floats
     summing = sparse.csr_array((np.ones(len(series)), (terms.entry, np.arange(len(series)))), (count, len(series)))
     gradient = summing @ np.einsum("kt,kt->k", effect.T @ left, series)
     information, by_row = np.zeros((count, count)), sparse.csr_array(effect)
-    # Most terms are seen under one transformer alone, so they are taken in small blocks, each with the terms that it meets.
+    # Most terms are seen under one transformer alone, so they go in small blocks, each with the terms that it meets.
     order = np.lexsort(
         (
             np.unique(now.area, return_inverse=True)[1][effect.indices[effect.indptr[:-1] % max(effect.nnz, 1)]],

@@ -44,12 +44,12 @@ def observed_in(tree: SupplyTree, readings: Readings, records: Records, links: L
             load = model.loads.get(holder)
             terminal = load.terminal if load else model.elements[holder].terminals[number]
             volts = np.append(idle[[nodal.node.get((terminal.bus, k), -1) for k in terminal.conductors]], 0)
-            ways, draws = ways_to_read(terminal, load, one.channel)
+            ways, parts = ways_to_read(terminal, load, one.channel)
             sizes = np.array([np.mean([abs(volts[a] - volts[b]) for a, b in way]) for way in ways])
             off = np.nan_to_num(np.abs(usual_v[row] / np.maximum(sizes, DEAD_V) - 1))
             fits = off.min() < NEAR_NOMINAL or (load is not None and sizes.max() < DEAD_V)
             if best is None or fits:
-                best = holder, number, ways[int(off.argmin())], draws, fits
+                best = holder, number, ways[int(off.argmin())], parts, fits
             if fits:
                 break
         if best:
@@ -111,7 +111,7 @@ def _trunk(tree: SupplyTree, bus: str) -> list[str]:
 
 
 def hints_for(tree: SupplyTree, channels: Channels, assignments: pd.DataFrame, links: Links) -> Hints:
-    """``identify``'s answers in the model's names. Its phases count only if the records letter them as the model does."""
+    """``identify``'s answers in the model's names. Its phases count only if they are lettered as the model's."""
     found = pd.DataFrame({"meter": channels.meter, "channel": channels.channel}, dtype=str).merge(
         assignments, "left", KEY
     )

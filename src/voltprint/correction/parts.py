@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -47,7 +48,7 @@ def parts_of(tree: SupplyTree) -> Iterator[Part]:
         ends = sorted({top_of[bus] for bus, _ in element.terminals if bus in top_of})
         if len(ends) == 2 and (element.closed or size(ends[0]) + size(ends[1]) <= 2 * MOST_LOADS):
             groups.merge(*ends)
-    for before, top in zip(tops, tops[1:], strict=False):
+    for before, top in pairwise(tops):
         if not groups.connected(before, top) and size(before) + size(top) <= MOST_LOADS:
             groups.merge(before, top)
     spare = {name for bus in trunk for name in tree.loads[bus]} | {

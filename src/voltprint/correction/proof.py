@@ -15,7 +15,7 @@ from voltprint.model.network import Phasors
 from voltprint.model.notes import Note, NoteCode
 from voltprint.model.records import Installations
 from voltprint.model.supply_tree import SupplyTree
-from voltprint.numerics.arrays import Floats, Texts, mean_or_zero, median
+from voltprint.numerics.arrays import Bools, Floats, Texts, mean_or_zero, median
 from voltprint.numerics.common_mode import common_mode
 
 MOST_TIMES = 48
@@ -173,9 +173,8 @@ def errors_of(model: Multiphase, solve: Callable[[Phasors, Floats], Floats], hel
     modelled = shares @ solve(power_va, supply_level(nodal, held, power_va)) * base_v / np.maximum(parts_v, DEAD_V)
     low = median(held.voltage_v, 1) < HIGHEST_LV_V
     customers = channels.draws.any(axis=1)
-    error = np.where(
-        (customers & low if (customers & low).any() else customers)[:, None], modelled - held.voltage_v, np.nan
-    )
+    judged: Bools = np.asarray(customers & low if np.any(customers & low) else customers)
+    error = np.where(judged[:, None], modelled - held.voltage_v, np.nan)
     if np.isnan(error).all():
         return Errors(np.inf, np.inf, error[:, 0])
     varying = error - mean_or_zero(error, 1)[:, None]

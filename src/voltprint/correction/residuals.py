@@ -1,7 +1,7 @@
 """What a model leaves unexplained of its meters' voltages.
 
-Much moves a voltage that the model cannot know: the supply, its unbalance, regulators and switched capacitors. Each moves
-all meters in a pattern that the model does know. So the measured voltage of channel m is
+Much moves a voltage that the model cannot know: the supply, its unbalance, regulators and switched capacitors. Each
+moves all meters in a pattern that the model does know. So the measured voltage of channel m is
 
     vₘ(t) / gₘ = modelled vₘ(t) + Σ Pₘₖ aₖ(t) + rₘ(t),
 
@@ -59,8 +59,8 @@ class Observed:
     def loads(self, tree: SupplyTree) -> Phasors:
         """What each part of each load draws.
 
-        One with no meter follows the metered loads, in proportion to its booked power. Below a head, it shares what that
-        counts beyond them. A generator with no meter gives nothing.
+        One with no meter follows the metered loads, in proportion to its booked power. Below a head, it shares what
+        that counts beyond them. A generator with no meter gives nothing.
         """
         model, channels = tree.model, self.channels
         shares = channels.shares(model) @ sparse.diags_array(1.0 * self.counted)
@@ -113,7 +113,7 @@ class Residuals:
         """The movements' means, and each channel's gain less one."""
         residual = measured / (1 + self.offset[:, None]) - self.modelled
         self.moves, self.left, self.noise = self._without_movements(residual - mean_or_zero(residual, 1)[:, None])
-        """The movements a about their means; r, clipped and zero in gaps; and each channel's standard deviation of r."""
+        """The movements a about their means; r, clipped and zero in gaps; and r's standard deviation by channel."""
 
     @property
     def cost(self) -> float:
@@ -160,10 +160,11 @@ class Residuals:
         return currents
 
     def _levels(self, gap: Floats) -> tuple[Floats, Floats]:
-        """Fit the movements' means to the channels' mean gaps, taking most taps as booked unless an MV meter says no."""
+        """Fit the movements' means to the mean gaps, taking most taps as booked unless an MV meter says no."""
         _, area, size = np.unique(self.area, return_inverse=True, return_counts=True)
         above = np.isin(self.area, ["", *self.tree.substations])
-        vote = self.heard * np.where(above, len(size) / max(np.sum(above & self.heard), 1), 1 / size[area]) / GAIN**2
+        mv_meters = max(np.count_nonzero(above & self.heard), 1)
+        vote = self.heard * np.where(above, len(size) / mv_meters, 1 / size[area]) / GAIN**2
         weight = vote
         for scale in (10, 3, 1, 1, 1, 1):  # Cauchy's weights, narrowed step by step.
             weighted = self.patterns.T * weight

@@ -23,7 +23,7 @@ TIMES = 300
 """How many readings the candidates are compared on."""
 REFITTED = 2
 PROMISING = 0.1
-"""A candidate is refitted if it takes this share off some transformer's unexplained voltage, and makes the whole better."""
+"""A candidate is refitted if it makes the whole better, and some transformer's residual by this share."""
 WORTH = 60
 """How many independent readings each transformer's voltage counts as, as a model's errors are the same on every day."""
 OTHER_STATE = -5.0
@@ -67,8 +67,8 @@ def _state(edit: Edit) -> str:
 def _after(now: Residuals, edits: tuple[Edit, ...]) -> Floats:
     """The residuals after these edits, with the loads' currents as they are.
 
-    The switches add Aᵀ Z⁻¹ A to Y, with a minus sign for one that opens. By Woodbury's identity the voltages then move by
-    -Y⁻¹ Aᵀ (Z + A Y⁻¹ Aᵀ)⁻¹ A V, which needs no new power flow.
+    The switches add Aᵀ Z⁻¹ A to Y, with a minus sign for one that opens. By Woodbury's identity the voltages then move
+    by -Y⁻¹ Aᵀ (Z + A Y⁻¹ Aᵀ)⁻¹ A V, which needs no new power flow.
     """
     nodal, rows, ohms = now.nodal, [], []
     for edit in edits:

@@ -20,8 +20,9 @@ LEVEL_ERROR = 0.002
 def find_taps(now: Residuals) -> list[Change]:
     """The likeliest position of each tap that is not where the model has it.
 
-    The median gain of a transformer's meters is off by the tap's error, by the model's own, and by the meters' errors over
-    the root of their number. Those errors are taken as Student's t, so that one faulty meter cannot be sure of a tap.
+    The median gain of a transformer's meters is off by the tap's error, by the model's own, and by the meters' errors
+    over the root of their number. Those errors are taken as Student's t, so that one faulty meter cannot be sure of a
+    tap.
     """
     found = []
     for name in sorted({*now.area[now.heard]} - {"", *now.tree.substations, *now.observed.upstream}):

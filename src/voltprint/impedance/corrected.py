@@ -45,7 +45,7 @@ class Channels:
         """The matrix that gives the phasors that are read, and the one that averages their sizes by channel."""
         row, pair = np.nonzero(self.reads[..., 0] != UNUSED)
         terminals = self.terminals(nodal.model)
-        across = nodal.across([(terminals[k], *self.reads[k, j]) for k, j in zip(row, pair, strict=True)])
+        across = nodal.across([(terminals[k], a, b) for k, (a, b) in zip(row, self.reads[row, pair], strict=True)])
         share = 1 / np.bincount(row)[row]
         return across, sparse.csr_array((share, (row, np.arange(len(row)))), (len(self.meter), len(row)))
 

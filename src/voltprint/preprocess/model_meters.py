@@ -26,7 +26,7 @@ class Links:
         return self.loads.get((meter, channel)) or self.loads.get((meter, ""), "")
 
     def by_part(self, parts: Sequence[Multiphase], records: Records, read: set[str]) -> list[set[str]]:
-        """The meters of each part of a model. Every part has the source meters, and the first has those with no place."""
+        """The meters of each part. Every part has the source meters, and the first has those with no place."""
         rows = records.rows
         holders = [(meter, load) for (meter, _), load in self.loads.items()]
         heads = rows[rows.role.isin(["head", "primary"])]
@@ -76,7 +76,8 @@ def linked(
     metered = {load for (meter, _), load in loads.items() if meter in read}
     if not metered:
         raise InputError(
-            f"{name}: none of its loads, such as {examples(map(plain_name, model.loads))}, is named after a meter, such as "
+            f"{name}: none of its loads, such as {examples(map(plain_name, model.loads))}, is named after a meter, "
+            "such as "
             f"{examples(sorted({*read} - others))}; name each meter's load in a column 'load' of the records",
             ErrorCode.NO_MATCH,
         )
@@ -158,7 +159,8 @@ def ways_to_read(
     parts = load.across if load else [(place, neutral) for place in live]
     firsts = [part[0] for part in parts]
     between = list(zip(firsts, [*firsts[1:], firsts[0]], strict=True))[: 1 if len(parts) == 2 else None]
-    ways = [parts, between, [(place, neutral) for place in firsts]] if len(parts) > 1 else [parts]
+    ways: list[Sequence[tuple[int, int]]] = [parts]
+    ways += [between, [(place, neutral) for place in firsts]] * (len(parts) > 1)
     if channel[1:2].isdecimal() and (number := int(channel[1]) - 1) < len(parts) > 1:
         return [[way[number % len(way)]] for way in ways], [number] * (load is not None)
     return ways, list(range(len(parts))) if load else []
