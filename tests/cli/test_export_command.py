@@ -22,7 +22,8 @@ def test_writes_the_model_and_its_names(command, tmp_path):
 def test_a_folder_with_no_model_is_refused(command, tmp_path, folder, cause):
     status, _, error = command("export", tmp_path / folder, "--to", "opendss", "--out", tmp_path / "out")
     assert status == 2
-    assert error == f"Error: {tmp_path / folder}: is not a folder written by reconstruct or calibrate, as {cause}\n"
+    writers = "correct, reconstruct or calibrate"
+    assert error == f"Error: {tmp_path / folder}: is not a folder written by {writers}, as {cause}\n"
     assert not (tmp_path / "out").exists()
 
 
@@ -44,5 +45,5 @@ def test_without_pandapower_the_error_says_how_to_install_it(command, tmp_path, 
 def test_an_unknown_format_or_result_is_refused():
     with pytest.raises(InputError, match="'cyme' is not one of opendss"):
         export(STORED, "cyme")
-    with pytest.raises(InputError, match="DataFrame holds no grid model"):
+    with pytest.raises(InputError, match="DataFrame holds no network"):
         export(pd.DataFrame(), "opendss")

@@ -25,7 +25,7 @@ def test_refuses_to_overwrite_a_file_that_it_did_not_write(tmp_path, name):
 
 def test_refuses_to_leave_a_model_behind_in_another_kind_of_result(tmp_path):
     write_folder(tmp_path, {"a.csv": "first", "model.json": "{}"}, {})
-    with pytest.raises(InputError, match="holds a network model"):
+    with pytest.raises(InputError, match="holds a stored model"):
         write_folder(tmp_path, {"a.csv": "second"}, {})
     assert (tmp_path / "a.csv").read_text() == "first"
 

@@ -24,6 +24,7 @@ from voltprint.cli.options import (
     Readings,
     Records,
     Scheduler,
+    SourceBus,
     TransformerRecords,
     dctc_settings,
     with_reading_options,
@@ -68,7 +69,7 @@ def _show_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Find each customer's transformer and phase, and a feeder's impedances, from meter readings.
+    """Correct a network model, and find each customer's transformer and phase, from meter readings.
 
     Start with: voltprint demo
     """
@@ -112,6 +113,38 @@ def inspect(
     if problems := result.problems:
         others = f" (and {counted(len(problems) - 1, 'other file')})" * (len(problems) > 1)
         raise InputError(problems[0] + others, ErrorCode.UNREADABLE_FILE)
+
+
+@app.command()
+@with_reading_options
+def correct(
+    readings: Readings,
+    network: Annotated[
+        Path, typer.Option(metavar="MODEL", help="An OpenDSS master file, pandapower JSON, or a folder of tables.")
+    ],
+    out: Out,
+    meters: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The records: meter, role, load, transformer, phase.")
+    ] = None,
+    transformer_records: TransformerRecords = None,
+    source_bus: SourceBus = None,
+    *,
+    reading: ReadingKeywords,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+) -> None:
+    """Correct your own network model, and prove the result.
+
+    \b
+    Example:
+    voltprint correct readings.csv --network Master.dss --out corrected
+    """
+    from voltprint.api.correct import FILES
+    from voltprint.io.results.folder import NETWORK
+
+    _check_out(out, (*FILES, NETWORK), *readings, meters, network, transformer_records)
+    command = partial(voltprint.correct, readings, meters, network, transformer_records=transformer_records, **reading)
+    command = partial(command, source_bus=source_bus, scheduler=scheduler)
+    summaries.summarise_correction(_run_and_save(command, out), out)
 
 
 @app.command()
@@ -186,9 +219,7 @@ def calibrate(
     holidays: Annotated[
         str | None, typer.Option(metavar="FILE|COUNTRY", help="A table with a date column, or a code such as DE.")
     ] = None,
-    source_bus: Annotated[
-        str | None, typer.Option(metavar="BUS", help="The bus that is fed from above, or several with commas between.")
-    ] = None,
+    source_bus: SourceBus = None,
     update: Annotated[
         Path | None, typer.Option(metavar="EARLIER_DIR", help="Carry on an earlier calibration with later readings.")
     ] = None,
@@ -235,7 +266,7 @@ def predict(
 
 @app.command()
 def export(
-    result: Annotated[Path, typer.Argument(help="A folder that reconstruct or calibrate wrote.")],
+    result: Annotated[Path, typer.Argument(help="A folder that correct, reconstruct or calibrate wrote.")],
     to: Annotated[ExportFormat, typer.Option(help="The tool that is to read the model.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the model.")],
 ) -> None:

@@ -27,6 +27,9 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same input and output folders."),
 ]
+SourceBus = Annotated[
+    str | None, typer.Option(metavar="BUS", help="The bus that is fed from above, or several with commas between.")
+]
 AsPublished = Annotated[
     bool, typer.Option("--as-published", help="Run DCTC or a baseline as its paper does, without the additions.")
 ]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from voltprint.api.calibrate import Calibration
+    from voltprint.api.correct import Correction
     from voltprint.api.demo import Demo
     from voltprint.api.export import Export
     from voltprint.api.identify import Identification
@@ -148,9 +149,24 @@ def summarise_identification(result: Identification, folder: Path, more: Sequenc
     ]
     for line in filter(None, [*found, *more]):
         typer.echo(line)
-    if result.run["inputs"]["meters"] is None:
+    if result.run["inputs"]["meters"] is None and "network" not in result.run["inputs"]:
         typer.echo("To name the groups, give your records, or just the transformers' own meters, with --meters.")
     typer.echo(f"Open {folder / REPORT} for what to do next. Every channel is in {folder / ASSIGNMENTS}.")
+
+
+def summarise_correction(result: Correction, folder: Path) -> None:
+    """Print the proof and the count of each kind of change, and then the summary of an identification."""
+    from voltprint.io.results.folder import NETWORK
+    from voltprint.report.correction import change_counts, verdict
+
+    typer.echo(verdict(result.proof))
+    changes = result.model_changes
+    made = int(changes.applied.sum())
+    typer.echo(f"{counted(made, 'change')} made, and {len(changes) - made:,} only listed (model_changes.csv).")
+    for row in change_counts(changes).itertuples():
+        typer.echo(f"{row.made:>9,} made {row.listed:>6,} listed  {row.property}")
+    typer.echo(f"The {'corrected' if made else 'unchanged'} model is in {folder / NETWORK}.\n")
+    summarise_identification(result, folder)
 
 
 def summarise_reconstruction(result: Reconstruction, folder: Path) -> None:

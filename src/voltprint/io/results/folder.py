@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from voltprint.model.notes import ErrorCode, InputError
 
 MANIFEST = "run.json"
 STRUCTURE, ARRAYS = "model.json", "model.npz"
+NETWORK = "network/"
+"""Starts the name of each file of the user's corrected model."""
 FORMAT = "voltprint-result"
 FORMAT_VERSION = 1
 
@@ -23,6 +25,8 @@ def write_folder(
     folder: Path, files: Mapping[str, str | bytes], run: Mapping[str, Any], inputs: Iterable[Path] = ()
 ) -> None:
     """Write a result's files and its manifest, ``run.json``. On any failure the folder keeps what it had.
+
+    The files that an earlier result wrote in ``network/``, and that this one does not, are removed.
 
     Args:
         folder: Where to write. It is made if need be.
@@ -33,6 +37,7 @@ def write_folder(
     Raises:
         InputError: As for ``check_folder``.
     """
+    inputs, earlier = list(inputs), results_in(folder)
     check_folder(folder, files, inputs)
     stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "version": version("voltprint")}
     codes = {"note_codes": [note.code for note in run.get("notes", ())]}
@@ -44,10 +49,13 @@ def write_folder(
                 parent.mkdir(parents=True, exist_ok=True)
             Path(staging, name).write_bytes(content.encode() if isinstance(content, str) else content)
         _swap_in(Path(staging), folder, list(files))
+    _remove_stale_network(folder, earlier, inputs)
 
 
 def check_folder(folder: Path, names: Collection[str], inputs: Iterable[Path]) -> None:
     """Check that files with these ``names`` can be written in ``folder`` without destroying anything.
+
+    The name ``network/`` stands for files in that folder whose names are not yet known.
 
     Raises:
         InputError: The folder is a file or lies under one; or writing would replace one of the ``inputs`` or another of
@@ -63,7 +71,9 @@ def check_folder(folder: Path, names: Collection[str], inputs: Iterable[Path]) -
             f"{folder}: holds a stored model that would not match the new result; choose another output folder",
             ErrorCode.WOULD_OVERWRITE,
         )
-    for target in (folder / name for name in (*names, MANIFEST) if (folder / name).exists()):
+    if any(name.startswith(NETWORK) for name in names):
+        _check_network(folder / NETWORK, ours, inputs)
+    for target in (folder / name for name in (*names, MANIFEST) if name != NETWORK and (folder / name).exists()):
         if any(target.samefile(path) for path in inputs):
             raise InputError(
                 f"{target}: is an input and would be overwritten; choose another output folder",
@@ -108,6 +118,32 @@ def to_geojson(table: pd.DataFrame, locations: pd.DataFrame) -> str:
         for point, own in zip(located[axes].to_numpy().tolist(), properties, strict=False)
     ]
     return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
+
+
+def _check_network(network: Path, ours: Collection[Path], inputs: Iterable[Path]) -> None:
+    """A corrected model goes only in a folder that holds no input, and that is new, empty or an earlier result's."""
+    if not network.exists():
+        return
+    if any(network.samefile(own) for path in inputs for own in (path, *path.resolve().parents)):
+        cause = "holds an input, and the corrected model would be written there"
+    elif not network.is_dir() or (any(network.iterdir()) and not any(network in path.parents for path in ours)):
+        cause = "is not an earlier result, and the corrected model would be written there"
+    else:
+        return
+    raise InputError(f"{network}: {cause}; choose another output folder", ErrorCode.WOULD_OVERWRITE)
+
+
+def _remove_stale_network(folder: Path, earlier: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Remove those of the ``earlier`` files in ``network/`` that are no longer a result, and the folders they empty."""
+    network = (folder / NETWORK).resolve()
+    # Files are told apart by inode, as some systems ignore the case of a name.
+    kept = {path.stat()[1:3] for path in (*results_in(folder), *inputs) if path.exists()}
+    for path in (own.parent.resolve() / own.name for own in earlier):
+        if network in path.parents and path.is_file() and path.stat()[1:3] not in kept:
+            path.unlink()
+            with suppress(OSError):
+                for parent in path.parents[: len(path.relative_to(network).parts)]:
+                    parent.rmdir()
 
 
 def _swap_in(staging: Path, folder: Path, names: list[str]) -> None:

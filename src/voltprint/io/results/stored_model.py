@@ -108,7 +108,7 @@ def model_files(model: StoredModel) -> dict[str, str | bytes]:
     return {STRUCTURE: json.dumps({**stamp, "model": tree}, indent=1) + "\n", ARRAYS: packed.getvalue()}
 
 
-def read_model(folder: Path, writers: str = "reconstruct or calibrate") -> StoredModel:
+def read_model(folder: Path, writers: str = "correct, reconstruct or calibrate") -> StoredModel:
     """The model in a result folder of any released format. An error names `writers` as the commands that make one.
 
     Raises:

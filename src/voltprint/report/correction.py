@@ -1,0 +1,31 @@
+"""What the report and the summary say of a corrected model: the proof, and the changes."""
+
+import numpy as np
+import pandas as pd
+
+from voltprint.correction.proof import Proof
+
+
+def verdict(proof: Proof) -> str:
+    """Both models' errors on the held-back days, and whether the changes were kept."""
+    before, after = (f"{own.mean_v:.2f} V" for own in (proof.before, proof.after))
+    days = " to ".join(dict.fromkeys(f"{time:%Y-%m-%d}" for time in proof.times[[0, -1]]))
+    where = f"On the held-back days ({days}), solved in {proof.tool},"
+    if not np.isfinite(proof.before.mean_v):
+        old = "the model as it was gives no voltage to hold against the meters"
+        if proof.better:
+            return f"{where} the corrected model misses the meters by {after} on average, and {old}."
+        return f"Nothing was changed. {where} {old}."
+    if proof.better:
+        return f"{where} the model's mean error at the meters falls from {before} to {after}."
+    error = f"{where} the model's mean error at the meters is {before}"
+    if not proof.changed:
+        return f"Nothing was changed, as no change is sure. {error}."
+    tried = f"would be {after} with them" if np.isfinite(proof.after.mean_v) else "it does not solve with them"
+    return f"Nothing was changed, as the changes do not make the model clearly better. {error}, and {tried}."
+
+
+def change_counts(changes: pd.DataFrame) -> pd.DataFrame:
+    """For each ``property`` in ``model_changes``, how many changes were ``made`` and how many only ``listed``."""
+    counts = pd.DataFrame({"property": changes["property"], "made": changes.applied, "listed": ~changes.applied})
+    return counts.groupby("property", sort=False, as_index=False).sum()
