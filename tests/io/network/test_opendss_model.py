@@ -285,3 +285,20 @@ def test_compile_stays_in_its_folder_and_redirect_does_not(tmp_path):
     others = {"sub/one.dss": "", "two.dss": "New Line.Top b c", "sub/two.dss": "New Line.Sub b c"}
     for verb, name in [("Redirect", "Line.Top"), ("Compile", "Line.Sub")]:
         assert name in read(tmp_path, f"{SMALL}{verb} (sub/one.dss)\nRedirect two.dss", **others).multiphase.elements
+
+
+def test_one_note_names_what_is_not_modelled(tmp_path):
+    notes = []
+    more = """\
+New Isource.Push bus1=b amps=1
+New Load.Rod bus1=b.1.2.3.4 kv=0.4 kw=1 rneut=5
+New Load.Floating bus1=b.1.2.3.5 kv=0.4 kw=1
+New Load.Solid bus1=b kv=0.4 kw=1 rneut=5
+"""
+    read(tmp_path, SMALL + more, notes)
+    (note,) = [note for note in notes if "not modelled" in note]
+    assert note.code is NoteCode.NOT_USED
+    assert "Isource.Push" in note
+    assert "Load.Rod" in note
+    assert "Floating" not in note
+    assert "Solid" not in note

@@ -73,12 +73,17 @@ class _Reader:
         self.units: dict[str, str] = {}
         self.buses: dict[str, str] = {}
         self.earthing: dict[str, dict[int, complex]] = {}
+        self.earthed_loads: list[str] = []
         self.regulated: dict[str, int] = {}
 
     def read(self) -> Circuit:
         loads = [load for key in self._keys(*CUSTOMERS) if (load := self._load(key))]
-        if unmodelled := [self.script.names[key] for key in self._keys(*UNMODELLED)]:
-            self._note(f"these inject a current that is not modelled: {examples(unmodelled)}", NoteCode.NOT_USED)
+        unmodelled = {
+            "the current of": [self.script.names[key] for key in self._keys(*UNMODELLED)],
+            "the neutral's earthing (rneut, xneut) at": self.earthed_loads,
+        }
+        if listed := "; ".join(f"{what} {examples(names)}" for what, names in unmodelled.items() if names):
+            self._note(f"this is not modelled: {listed}", NoteCode.NOT_USED)
         for control in self.dss.RegControls:
             self.regulated[f"transformer.{control.Transformer().lower()}"] = control.TapWinding() - 1
         states = {key: self._close(key) for key in self._keys(*PASSIVE)}
@@ -125,6 +130,8 @@ class _Reader:
             kva = complex(engine.phasors(element.Powers()).sum())
         count = len(terminal.conductors)
         delta = self.dss.Properties.Value("conn").lower() == "delta" or count == phases
+        if kind == "load" and not delta and terminal.conductors[-1] != EARTH and self._number("rneut") >= 0:
+            self.earthed_loads.append(self.script.names[key])
         across = tuple((k, (k + 1) % count if delta else phases) for k in range(phases))
         return Load(self.script.names[key], terminal, across, 1e3 * kva)
 
@@ -165,7 +172,8 @@ class _Reader:
         """Add a line of each code and geometry, since only a line shows what the engine makes of them."""
         from opendssdirect import DSSException
 
-        dss, probes = self.dss, {}
+        dss = self.dss
+        probes: dict[str, str] = {}
         used: dict[str, set[str]] = {}
         for line in dss.Lines:
             used.setdefault(f"linecode.{line.LineCode().lower()}", set()).add(UNITS[line.Units()])
@@ -247,8 +255,11 @@ class _Reader:
         conductor, count = self.script.names.get(code.lower(), ""), len(element.admittance) // 2
         ohm = self.library.get(conductor)
         # A line's own earth resistivity, or a change to its code after it was defined, sets it apart from the library.
-        fits = ohm is not None and len(ohm) == count
-        if not (fits and abs(length_m * ohm @ element.admittance[:count, count:] + np.eye(count)).max() < 1e-4):
+        if not (
+            ohm is not None
+            and len(ohm) == count
+            and abs(length_m * ohm @ element.admittance[:count, count:] + np.eye(count)).max() < 1e-4
+        ):
             conductor = ""
         return replace(element, kind=kind, length_m=length_m, conductor=conductor, rating_a=line.NormAmps())
 
