@@ -111,9 +111,8 @@ def parent_ratios(repairs: PowerRepairs, family: Family, doubted: Bools, quantit
     target[np.isnan(own).any(axis=0)] = np.nan
     own = zeroed(own)
     if len(own) > 1 and np.abs(unit(own) @ unit(own).T).min() > ALIKE:
-        each = [_fit(target / len(own), row[None], free) for row in own]
-        value, error = (np.array([fit[part][0] for fit in each]) for part in (0, 1))
-        explained = min(fit[2] for fit in each)
+        values, errors, shares = zip(*(_fit(target / len(own), row[None], free) for row in own), strict=True)
+        value, error, explained = np.concatenate(values), np.concatenate(errors), min(shares)
     else:
         value, error, explained = _fit(target, own, free)
     if explained < LEAST_EXPLAINED:

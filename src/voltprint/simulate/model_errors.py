@@ -68,10 +68,13 @@ class _Service(NamedTuple):
 def _services(tracing: Tracing) -> Iterator[_Service]:
     for load in tracing.model.loads.values():
         bus, transformer = load.terminal.bus, tracing.transformer(load)
-        (line, own_end), *others = tracing.at[bus] or [(None, 0)]
-        if transformer and line and line.kind is Kind.LINE and not others and len(tracing.loads_at[bus]) == 1:
+        if not transformer:
+            continue
+        joined = tracing.at[bus]
+        if len(joined) == len(tracing.loads_at[bus]) == 1 and joined[0][0].kind is Kind.LINE:
+            line, own_end = joined[0]
             yield _Service(load, line, 1 - own_end, line.terminals[1 - own_end], transformer)
-        elif transformer:
+        else:
             yield _Service(load, None, 0, load.terminal, transformer)
 
 

@@ -132,9 +132,9 @@ def _inside(part: Part) -> list[tuple[str, Part]]:
     """The members of an archive or the sheets of a workbook, each with its plain name."""
     if part.suffix == ".zip":
         return [(Path(one.file_name).name.split(".")[0], one) for one in members(part.path) if one.suffix in TABLES]
-    from voltprint.io.tables.workbooks import _workbook
+    from voltprint.io.tables.workbooks import open_workbook
 
-    with _workbook(part) as book:
+    with open_workbook(part) as book:
         return [(plain(sheet), replace(part, sheet=sheet)) for sheet in book.sheet_names]
 
 

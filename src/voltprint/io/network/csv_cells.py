@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from voltprint.io.tables.archives import Part, members
-from voltprint.io.tables.csv import _read_start, to_csv
+from voltprint.io.tables.csv import read_start, to_csv
 from voltprint.io.tables.sources import PARQUET, WORKBOOKS, Source
 from voltprint.io.tables.table import Layout, Table, guard
 
@@ -89,7 +89,7 @@ def sheet_of(source: Source, table: Table, what: str, layout: Layout) -> Sheet:
     if part is None or part.suffix in (*PARQUET, *WORKBOOKS):
         content = to_csv(frame).encode()
         return Sheet(f"{what}.csv", content, "utf_8", ",", ".", 0, frame.shape[1], table.positions, (rows + 1).tolist())
-    dialect, header, _ = _read_start(part, layout, [])
+    dialect, header, _ = read_start(part, layout, [])
     with part.open() as stream:
         content = stream.read()
     encoding = dialect.encoding

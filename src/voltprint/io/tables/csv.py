@@ -31,7 +31,7 @@ CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class Dialect:
     encoding: str
     separator: str
     width: int
@@ -53,7 +53,7 @@ def read_csv(part: Part, layout: Locator, notes: list[Note], unreadable: Unreada
         InputError: The file is empty or is not text, a column is missing, a quote is not closed, or too many rows are
             malformed.
     """
-    dialect, header, lines_above = _read_start(part, layout, notes)
+    dialect, header, lines_above = read_start(part, layout, notes)
     last = dialect.width - 1
     types = dict.fromkeys(range(dialect.width) if layout.keeps_all else [0, last], pa.string())
     types |= dict.fromkeys(range(len(header.titles), dialect.width), pa.string())
@@ -91,7 +91,7 @@ def to_csv(frame: pd.DataFrame) -> str:
     return safe.to_csv(index=False, header=[guard(str(title)) for title in frame.columns], lineterminator="\n")
 
 
-def _read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[_Dialect, Header, int]:
+def read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[Dialect, Header, int]:
     """How the file is written, its header, and the number of lines above its data."""
     encoding = _find_encoding(part)
     with io.TextIOWrapper(part.open(), encoding, "replace", newline="") as stream:
@@ -122,7 +122,7 @@ def _read_start(part: Part, layout: Locator, notes: list[Note]) -> tuple[_Dialec
     header = Header(header.titles[:width], header.first_row, header.found)
     block_bytes = max(BLOCK_BYTES, 500 * min(max(map(len, lines)), 1 << 18))
     lines_above = split[separator][header.first_row - 2][1]
-    return _Dialect(encoding, separator, width, block_bytes, len(lines) > lines_above), header, lines_above
+    return Dialect(encoding, separator, width, block_bytes, len(lines) > lines_above), header, lines_above
 
 
 def _find_encoding(part: Part) -> str:
@@ -157,7 +157,7 @@ def _rows(lines: list[str], separator: str) -> list[tuple[list[str], int]]:
 
 
 def _parse(
-    part: Part, dialect: _Dialect, lines_above: int, schema: pa.Schema
+    part: Part, dialect: Dialect, lines_above: int, schema: pa.Schema
 ) -> tuple[pa.Table, list[pyarrow.csv.InvalidRow]]:
     """The schema's columns, and the rows that have another number of cells."""
     odd: list[pyarrow.csv.InvalidRow] = []
@@ -194,7 +194,7 @@ def _parse(
     return read(threads=False), odd
 
 
-def _report_odd_rows(cells: Table, texts: list[str], dialect: _Dialect, notes: list[Note]) -> None:
+def _report_odd_rows(cells: Table, texts: list[str], dialect: Dialect, notes: list[Note]) -> None:
     """Pass over empty rows, comments and closing remarks. Any other row of the wrong width is unreadable."""
     rows = len(cells.data) + len(texts)
     malformed, remarks = [], []

@@ -42,7 +42,7 @@ def read_workbook(part: Part, what: str, layout: Locator, notes: list[Note], tal
     Raises:
         InputError: The workbook is damaged, empty or too large, a column is missing, or two sheets fit equally well.
     """
-    with _workbook(part) as book:
+    with open_workbook(part) as book:
         if part.sheet is None and len(book.sheet_names) > 1:
             part = replace(part, sheet=_choose(book, part, what, layout, notes))
         sheet = book.get_sheet_by_name(part.sheet or book.sheet_names[0], load_merged_cells=False)
@@ -65,7 +65,7 @@ def sheets_of_readings(part: Part, notes: list[Note]) -> list[Part]:
     Raises:
         InputError: The workbook is damaged or too large.
     """
-    with _workbook(part) as book:
+    with open_workbook(part) as book:
         if len(book.sheet_names) == 1:
             return [part]
         dated = [name for name in _visible(book) if _is_series(_first_rows(book, name))]
@@ -79,7 +79,8 @@ def sheets_of_readings(part: Part, notes: list[Note]) -> list[Part]:
 
 
 @contextmanager
-def _workbook(part: Part) -> Iterator[CalamineWorkbook]:
+def open_workbook(part: Part) -> Iterator[CalamineWorkbook]:
+    """Open a workbook that is within the limits of size. A damaged one raises ``InputError``."""
     with part.open_seekable() as stream:
         if zipfile.is_zipfile(stream):
             _check_workbook(stream, str(part))
