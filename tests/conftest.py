@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 from hypothesis import settings
 
 import voltprint
 from voltprint.cli import main
+from voltprint.model.network import Feeder
 from voltprint.simulate import TownSpec, simulate_town
+from voltprint.simulate.feeder import solve_feeder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,6 +38,28 @@ def identified(judged):
         return town, result, judged(result, town)
 
     return run
+
+
+def _random_feeder(seed, lines, zero_share, times=4):
+    """Any tree, with idle lines, shared buses, transformers at the source and power that flows both ways."""
+    rng = np.random.default_rng(seed)
+    units = rng.integers(1, 7)
+    parent = np.r_[rng.integers(-1, np.arange(lines)), rng.integers(-1, lines, units)]
+    impedance = np.zeros((4, lines + units))
+    impedance[:2, :lines] = rng.uniform(0.05, 1, (2, lines)) * (rng.random(lines) >= zero_share)
+    impedance[:, lines:] = np.array([[3], [10], [7e-6], [4e-5]]) * rng.uniform(0.5, 2, (4, units))
+    nameplates = (np.full(units, value) for value in (400.0, 1e4, 400.0, 0.0, 2.5))
+    feeder = Feeder(np.arange(lines + units).astype(str), parent, impedance, *nameplates)
+    varying = np.repeat(impedance[..., None], times, axis=2)
+    varying[0] *= rng.uniform(0.8, 1.2, varying.shape[1:])
+    source_v, load_va = rng.uniform(9800, 10600, times), rng.uniform(-1e5, 3e5, (2, units, times))
+    return feeder, varying, source_v, load_va, solve_feeder(feeder, impedance, varying[0], source_v, load_va)
+
+
+@pytest.fixture(scope="session")
+def random_feeder():
+    """Gives a feeder, its impedances, source volts and loads over time, and power-grid-model's solution."""
+    return _random_feeder
 
 
 @pytest.fixture

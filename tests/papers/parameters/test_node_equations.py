@@ -9,25 +9,8 @@ from voltprint.model.network import Feeder
 from voltprint.papers.parameters.equations import drop, mismatch, sending_power, sending_voltage
 from voltprint.simulate.feeder import solve_feeder
 
-TIMES = 4
 feeders = given(seed=st.integers(0, 2**32), lines=st.integers(1, 12), zero_share=st.sampled_from([0, 0.3, 1]))
 quick = settings(max_examples=25, deadline=None, derandomize=True)
-
-
-def random_case(seed, lines, zero_share):
-    """Any tree, with idle lines, shared buses, transformers at the source and power that flows both ways."""
-    rng = np.random.default_rng(seed)
-    units = rng.integers(1, 7)
-    parent = np.r_[rng.integers(-1, np.arange(lines)), rng.integers(-1, lines, units)]
-    impedance = np.zeros((4, lines + units))
-    impedance[:2, :lines] = rng.uniform(0.05, 1, (2, lines)) * (rng.random(lines) >= zero_share)
-    impedance[:, lines:] = np.array([[3], [10], [7e-6], [4e-5]]) * rng.uniform(0.5, 2, (4, units))
-    nameplates = (np.full(units, value) for value in (400.0, 1e4, 400.0, 0.0, 2.5))
-    feeder = Feeder(np.arange(lines + units).astype(str), parent, impedance, *nameplates)
-    varying = np.repeat(impedance[..., None], TIMES, axis=2)
-    varying[0] *= rng.uniform(0.8, 1.2, varying.shape[1:])
-    source_v, load_va = rng.uniform(9800, 10600, TIMES), rng.uniform(-1e5, 3e5, (2, units, TIMES))
-    return feeder, varying, source_v, load_va, solve_feeder(feeder, impedance, varying[0], source_v, load_va)
 
 
 def test_hand_worked_branch():
@@ -43,8 +26,8 @@ def test_hand_worked_branch():
 
 @quick
 @feeders
-def test_transformer_equations_match_power_grid_model(seed, lines, zero_share):
-    feeder, impedance, _, load_va, exact = random_case(seed, lines, zero_share)
+def test_transformer_equations_match_power_grid_model(random_feeder, seed, lines, zero_share):
+    feeder, impedance, _, load_va, exact = random_feeder(seed, lines, zero_share)
     own, head_v, primary_v = impedance[:, lines:], exact.voltage_v[feeder.heads], exact.voltage_v[feeder.primaries]
     np.testing.assert_allclose(sending_voltage(*load_va, head_v, *own[:2]), primary_v, atol=1e-3)
     sent_va = sending_power(*load_va, head_v, primary_v, own)
