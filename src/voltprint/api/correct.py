@@ -36,6 +36,7 @@ from voltprint.model.records import Records
 from voltprint.model.supply_tree import SupplyTree
 from voltprint.numerics.arrays import on_one_thread
 from voltprint.preprocess.model_meters import Links, linked
+from voltprint.report.correction import correction_report
 
 FOLDER = "network"
 FILES = (*identification.FILES, "model_changes.csv", STRUCTURE, ARRAYS)
@@ -216,4 +217,5 @@ class Correction(Identification):
 
     def _other_files(self) -> dict[str, str | bytes]:
         network = {f"{FOLDER}/{name}": content for name, content in self.network.contents().items()}
-        return {**super()._other_files(), **network, **model_files(self.model)}
+        report = correction_report(self._view(), self.proof)
+        return {identification.REPORT: report, **network, **model_files(self.model)}

@@ -4,6 +4,33 @@ import numpy as np
 import pandas as pd
 
 from voltprint.correction.proof import Proof
+from voltprint.report.identification import IdentificationView, contents
+from voltprint.report.pages import render
+
+MOST_CHANGES = 300
+"""In each of the page's two tables, the most important first."""
+SHARES = np.linspace(0, 100, 101)
+"""The percentiles of the channels' errors that the chart draws."""
+
+
+def correction_report(view: IdentificationView, proof: Proof) -> str:
+    """One page that needs no other file and no network: the proof, the changes, and then the identification."""
+    changes = view.tables["model_changes"]
+    models = {"The model as it was": proof.before} | ({"With the changes": proof.after} if proof.changed else {})
+    solved = {name: errors for name, errors in models.items() if np.isfinite(errors.mean_v)}
+    spreads = {name: np.nanpercentile(errors.by_channel_v, SHARES).round(3).tolist() for name, errors in solved.items()}
+    return render(
+        "correction.html",
+        **contents(view),
+        proof=proof,
+        verdict=verdict(proof),
+        solved=solved,
+        spreads={"shares": SHARES.tolist(), "errors": spreads},
+        kinds=change_counts(changes),
+        made=changes[changes.applied].drop(columns="applied"),
+        listed=changes[~changes.applied].drop(columns="applied"),
+        most_changes=MOST_CHANGES,
+    )
 
 
 def verdict(proof: Proof) -> str:
