@@ -1,3 +1,6 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -5,7 +8,7 @@ from hypothesis import settings
 import voltprint
 from voltprint.cli import main
 from voltprint.model.network import Feeder
-from voltprint.simulate import TownSpec, simulate_town
+from voltprint.simulate import MISBOOKED, TownSpec, simulate_model, simulate_town, write_example_model
 from voltprint.simulate.feeder import solve_feeder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -81,3 +84,14 @@ def command(capsys):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def corrected_example(tmp_path_factory):
+    """The example model with planted errors: its ``master``, its ``result``, and the ``later`` readings of one day."""
+    folder = tmp_path_factory.mktemp("example")
+    made = simulate_model(write_example_model(folder / "true"), replace(MISBOOKED, days=4), seed=1)
+    master, times = made.save(folder / "input"), made.readings.timestamp
+    later = times > times.max() - np.timedelta64(1, "D")
+    result = voltprint.correct(made.readings[~later], network=master)
+    return SimpleNamespace(master=master, result=result, later=made.readings[later])

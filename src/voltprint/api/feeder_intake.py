@@ -1,4 +1,4 @@
-"""Read and clean for ``calibrate`` and ``predict``: the readings of a feeder's source, head and primary meters."""
+"""Read and clean for ``calibrate`` and ``predict``: the readings of a feeder's meters, or of a corrected model's."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -7,13 +7,14 @@ import numpy as np
 
 from voltprint.api.intake import Intake
 from voltprint.impedance.calibrated import NetworkModel
+from voltprint.impedance.corrected import CorrectedModel
 from voltprint.model.feeders import feeders_of, mv_loads
 from voltprint.model.network import Feeder, Measurements, Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings, Samples
-from voltprint.model.records import Records, Repairs
+from voltprint.model.records import Installations, Records, Repairs
 from voltprint.numerics.arrays import Texts
-from voltprint.preprocess.cleaning import mend_feeder
+from voltprint.preprocess.cleaning import clean, mend_feeder
 from voltprint.preprocess.feeder_meters import (
     Metering,
     by_source_meter,
@@ -25,6 +26,11 @@ from voltprint.preprocess.feeder_meters import (
 )
 from voltprint.preprocess.ids import rejoined, renamed, same_but_for_zeros
 from voltprint.preprocess.replacements import implied_points, join_replaced
+from voltprint.preprocess.wiring import join_legs
+
+FEEDER_METERS = "the feeder's meters", "not recorded as source, head or primary"
+"""What a message calls the meters that are wanted, and what it says of the others."""
+MODEL_METERS = "the model's meters", "with no place in the corrected model"
 
 
 @dataclass(frozen=True)
@@ -96,15 +102,7 @@ def for_prediction(samples: Samples, model: NetworkModel, intake: Intake) -> tup
         Each of its feeders with the cleaned readings, and the samples that those were made from.
     """
     installed, placed = model.installations, {meter for one in model.feeders for meter in one.metering.meter} - {""}
-    known = {*placed, *installed.service_point}
-    samples = rejoined(samples, known, intake.notes)
-    samples = renamed(samples, same_but_for_zeros(samples.meter, known, "meter", intake.notes))
-    samples = _only(installed.primary_values(samples, intake.notes), known, intake.notes)
-    heirs = {point: meter for meter, point in installed.service_point.items() if meter in placed - {*samples.meter}}
-    alone = {heirs[point]: old for old in samples.meter if (point := installed.service_point.get(old)) in heirs}
-    samples = renamed(samples, {old: heir for heir, old in alone.items()})
-    readings = intake.on_time_grid(samples)
-    join_replaced(readings, installed.service_point, intake.notes)
+    readings, samples = _of_stored_meters(samples, placed, installed, intake, FEEDER_METERS)
     return [
         _measured(
             readings,
@@ -117,6 +115,45 @@ def for_prediction(samples: Samples, model: NetworkModel, intake: Intake) -> tup
         )
         for one in model.feeders
     ], samples
+
+
+def for_corrected(samples: Samples, model: CorrectedModel, intake: Intake) -> Readings:
+    """Match new readings with a corrected model's meters, and clean the customers'. Each time has some power.
+
+    Raises:
+        InputError: The readings have no power of any of the model's customers.
+    """
+    channels = model.channels
+    readings, _ = _of_stored_meters(samples, {*channels.meter}, model.installations, intake, MODEL_METERS)
+    intake.progress("Checking the readings", 0)
+    readings, _ = join_legs(readings, np.full(len(readings.meter), "", object))
+    customers = np.isin(readings.meter, channels.meter[channels.draws.any(axis=1)])
+    booked = Records.empty().of(readings.keys).assign(role=np.where(customers, "customer", "source"))
+    mended, faults = clean(readings, booked)
+    intake.faults += faults
+    if mended.p_kw is None or not (loaded := ~np.isnan(mended.p_kw[customers]).all(axis=0)).any():
+        cause = "has no power of the model's customers, and predict works out the voltages from that"
+        raise InputError(f"{samples.name}: {cause}", ErrorCode.NOT_ENOUGH_DATA)
+    mended = replace(mended, voltage=np.where(customers[:, None], mended.voltage, readings.voltage))
+    series = {name: own[:, loaded] for name, own in vars(mended).items() if np.ndim(own) == 2}
+    return replace(mended, times=mended.times[loaded], **series)
+
+
+def _of_stored_meters(
+    samples: Samples, placed: set[str], installed: Installations, intake: Intake, words: tuple[str, str]
+) -> tuple[Readings, Samples]:
+    """The `placed` meters on a time grid, with their multipliers and replacements; and the samples behind that."""
+    known = {*placed, *installed.service_point}
+    samples = rejoined(samples, known, intake.notes)
+    samples = renamed(samples, same_but_for_zeros(samples.meter, known, "meter", intake.notes))
+    samples = _only(installed.primary_values(samples, intake.notes), known, intake.notes, words)
+    unread = placed - {*samples.meter}
+    heirs = {point: meter for meter, point in installed.service_point.items() if meter in unread}
+    alone = {heirs[point]: old for old in samples.meter if (point := installed.service_point.get(old)) in heirs}
+    samples = renamed(samples, {old: heir for heir, old in alone.items()})
+    readings = intake.on_time_grid(samples)
+    join_replaced(readings, installed.service_point, intake.notes)
+    return readings, samples
 
 
 def _in_service(readings: Readings, records: Records, listed: set[str], notes: list[Note]) -> Records:
@@ -146,21 +183,19 @@ def _measured(
     return MeteredFeeder(feeder, measurements, replace(metering, counts_source=counts_source), repairs)
 
 
-def _only(samples: Samples, meters: Collection[str], notes: list[Note]) -> Samples:
+def _only(
+    samples: Samples, meters: Collection[str], notes: list[Note], words: tuple[str, str] = FEEDER_METERS
+) -> Samples:
     """The rows of the given meters. All others are noted and left out."""
     own = np.array([meter in meters for meter in samples.meter], bool)
     if not own[samples.channel_of].any():
         raise InputError(
-            f"{samples.name}: has no readings of the feeder's meters ({examples(sorted(meters))}); "
+            f"{samples.name}: has no readings of {words[0]} ({examples(sorted(meters))}); "
             f"found {examples(np.unique(samples.meter))}",
             ErrorCode.NO_MATCH,
         )
     if others := sorted(set(samples.meter[~own])):
         notes.append(
-            Note(
-                f"Left out {counted(len(others), 'meter')} not recorded as source, head or primary: "
-                f"{examples(others)}.",
-                NoteCode.NOT_USED,
-            )
+            Note(f"Left out {counted(len(others), 'meter')} {words[1]}: {examples(others)}.", NoteCode.NOT_USED)
         )
     return samples.take(own)

@@ -1,4 +1,4 @@
-"""Predict what a calibrated feeder's meters will read."""
+"""Predict what the meters of a corrected model or a calibrated feeder will read."""
 
 import os
 from collections.abc import Mapping
@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from voltprint.analysis.meter_voltages import meter_voltages
 from voltprint.analysis.parameters import voltage_table
-from voltprint.api.calibrate import CalibrationSource, open_calibration
-from voltprint.api.feeder_intake import MeteredFeeder, for_prediction
+from voltprint.api.calibrate import Calibration, CalibrationSource
+from voltprint.api.correct import Correction
+from voltprint.api.feeder_intake import MeteredFeeder, for_corrected, for_prediction
 from voltprint.api.intake import Intake, Sources
 from voltprint.impedance import mv_model as prediction
 from voltprint.impedance.calibrated import FeederModel, NetworkModel
+from voltprint.impedance.corrected import CorrectedModel
 from voltprint.io.network.books import HolidaySource, read_holidays
 from voltprint.io.results.folder import write_folder
+from voltprint.io.results.stored_model import StoredModel, read_model, stored_files
 from voltprint.model.faults import fault_notes
 from voltprint.model.holidays import Holidays
+from voltprint.model.network import Network
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.options import DateOrder, Moment, Progress, ReadingOptions, silent
 from voltprint.model.readings import Samples
@@ -28,11 +33,12 @@ from voltprint.preprocess.feeder_meters import check_for_prediction
 from voltprint.report.calibration import notebook_view
 
 PREDICTED = "predicted.parquet"
+WRITERS = "calibrate or correct"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """What each head and primary meter will read."""
+    """What each meter of a corrected model, or each head and primary meter of a calibration, will read."""
 
     predicted: pd.DataFrame
     """``timestamp``, ``meter`` and ``voltage``, and ``channel`` if some meter has three."""
@@ -56,7 +62,7 @@ class Prediction:
 
 
 def predict(
-    calibration: CalibrationSource,
+    calibration: CalibrationSource | Correction,
     readings: Sources,
     *,
     holidays: HolidaySource = None,
@@ -67,33 +73,80 @@ def predict(
     date_order: DateOrder | None = None,
     progress: Progress = silent,
 ) -> Prediction:
-    """Work out each head and primary meter's voltage from the loads and the source's voltage.
+    """Work out the meters' voltages from the loads and the source's voltage.
+
+    A result of ``correct`` gives every meter's voltage, and a calibration each head's and primary meter's.
 
     ``timezone``, ``start``, ``end``, ``columns`` and ``date_order`` say how to read the inputs, as for ``inspect``.
 
     Args:
-        calibration: What ``calibrate`` returned, or the folder that it was saved to.
-        readings: Laid out as for ``calibrate``. Of the voltages, only the source's is needed.
-        holidays: Any that the calibration was not given, in the same forms.
+        calibration: What ``correct`` or ``calibrate`` returned, or the folder that it was saved to.
+        readings: Laid out as for that command. A calibration needs the source's voltage. A corrected model takes it
+            from a source meter or the heads, or else from the customers' voltages, or else as it was stored.
+        holidays: Any that a calibration was not given, in the same forms.
         progress: Called with each step's name and the share of it that is done.
 
     Raises:
-        InputError: The calibration or the readings cannot be used.
+        InputError: The result or the readings cannot be used.
     """
-    started = perf_counter()
     intake = Intake(ReadingOptions(columns or {}, timezone, start, end, date_order), progress)
-    notes = intake.notes
-    earlier = open_calibration(calibration)
-    model = earlier.model
-    if not any(part.metering.meter[0] for part in model.feeders):
+    name, model, files = _open(calibration)
+    days = read_holidays(holidays, intake.notes, date_order)
+    intake.find(readings, [*files, holidays if isinstance(holidays, str | os.PathLike) else None])
+    samples = intake.samples(expect_voltage=False)
+    read = perf_counter()
+    if isinstance(model, CorrectedModel):
+        if holidays is not None:
+            intake.notes.append(Note("Did not use the holidays, as a corrected model needs none.", NoteCode.NOT_USED))
+        table, names = _of_corrected(model, samples, intake), samples.channel_names
+    else:
+        table = _of_calibrated(model, model.holidays.plus(days), samples, intake)
+        names = samples.channel_names or model.channel_names
+    table, times = table if (table.channel != "").any() else table.drop(columns="channel"), table.timestamp
+    run = {
+        "command": "predict",
+        "options": intake.given,
+        "inputs": {"calibration": name, "readings": intake.labels},
+        "period": {"start": times.min().isoformat(), "end": times.max().isoformat()},
+        "seconds": {"read": round(read - intake.started, 3), "infer": round(perf_counter() - read, 3)},
+    }
+    return Prediction(Spelling(channels=names).table(table), intake.notes, run, intake.files)
+
+
+def _open(source: CalibrationSource | Correction) -> tuple[str, NetworkModel | CorrectedModel, list[Path]]:
+    """What to call the result, its model, and the files that the prediction must not replace."""
+    model: StoredModel
+    if isinstance(source, Calibration | Correction):
+        name, model, files = f"the {type(source).__name__.lower()}", source.model, []
+    else:
+        folder = Path(source)
+        name, model, files = str(folder), read_model(folder, WRITERS), stored_files(folder)
+    if isinstance(model, Network):
+        cause = f"was written by reconstruct, and only a folder written by {WRITERS} will do here"
+    elif isinstance(model, NetworkModel) and not any(part.metering.meter[0] for part in model.feeders):
         cause = "was made with no source meter, and predict needs the source's voltage"
-        raise InputError(f"{earlier.name}: {cause}", ErrorCode.WRONG_RESULT)
-    days = model.holidays.plus(read_holidays(holidays, notes, date_order))
-    intake.find(readings, [*earlier.files, holidays if isinstance(holidays, str | os.PathLike) else None])
-    feeders, samples = for_prediction(intake.samples(expect_voltage=False), model, intake)
+    else:
+        return name, model, files
+    raise InputError(f"{name}: {cause}", ErrorCode.WRONG_RESULT)
+
+
+def _of_corrected(model: CorrectedModel, samples: Samples, intake: Intake) -> pd.DataFrame:
+    """A row for each of the model's channels at each time that has power."""
+    readings, channels = for_corrected(samples, model, intake), model.channels
+    intake.notes += fault_notes(intake.faults)
+    voltage = meter_voltages(model, readings, intake.notes, intake.progress)
+    voltage /= np.array([model.installations.voltage_multiplier.get(meter, 1) for meter in channels.meter])[:, None]
+    row, time = np.indices(voltage.shape).reshape(2, -1)
+    keys = {"timestamp": readings.times[time], "meter": channels.meter[row], "channel": channels.channel[row]}
+    return pd.DataFrame({**keys, "voltage": voltage.ravel()})
+
+
+def _of_calibrated(model: NetworkModel, days: Holidays, samples: Samples, intake: Intake) -> pd.DataFrame:
+    """The rows of each feeder that the readings have enough of."""
+    feeders, samples = for_prediction(samples, model, intake)
+    notes, tables, refusals = intake.notes, [], []
     notes += fault_notes(intake.faults)
-    read, tables, refusals = perf_counter(), [], []
-    progress("Predicting", 0)
+    intake.progress("Predicting", 0)
     for part, given in zip(model.feeders, feeders, strict=True):
         try:
             check_for_prediction(given.measurements, samples.name, notes)
@@ -105,17 +158,7 @@ def predict(
             tables.append(_predicted(model, part, given, days, samples, notes))
     if not tables:
         raise refusals[0]
-    table = pd.concat(tables, ignore_index=True)
-    table, times = table if (table.channel != "").any() else table.drop(columns="channel"), table.timestamp
-    table = Spelling(channels=samples.channel_names or model.channel_names).table(table)
-    run = {
-        "command": "predict",
-        "options": intake.given,
-        "inputs": {"calibration": earlier.name, "readings": intake.labels},
-        "period": {"start": times.min().isoformat(), "end": times.max().isoformat()},
-        "seconds": {"read": round(read - started, 3), "infer": round(perf_counter() - read, 3)},
-    }
-    return Prediction(table, notes, run, intake.files)
+    return pd.concat(tables, ignore_index=True)
 
 
 def _predicted(

@@ -79,7 +79,7 @@ def _options(
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the files.")] = Path("voltprint-demo"),
 ) -> None:
-    """Try it on a simulated town and MV feeder with wrong records.
+    """Try it on a simulated model, town and feeder with wrong records.
 
     \b
     Example:
@@ -245,7 +245,7 @@ def calibrate(
 @app.command()
 @with_reading_options
 def predict(
-    calibration: Annotated[Path, typer.Argument(help="A folder that calibrate wrote.")],
+    result: Annotated[Path, typer.Argument(help="A folder that correct or calibrate wrote.")],
     readings: Annotated[list[Path], typer.Argument(help="The loads and the source's voltage: files or folders.")],
     out: Out,
     holidays: Annotated[
@@ -254,13 +254,13 @@ def predict(
     *,
     reading: ReadingKeywords,
 ) -> None:
-    """Predict a calibrated feeder's voltages.
+    """Predict the meters' voltages from later loads.
 
     \b
     Example:
     voltprint predict calibration next-week.csv --out prediction
     """
-    command = partial(voltprint.predict, calibration, readings, holidays=holidays, **reading)
+    command = partial(voltprint.predict, result, readings, holidays=holidays, **reading)
     summaries.summarise_prediction(_run_and_save(command, out), out)
 
 
