@@ -126,6 +126,8 @@ def test_demo_writes_its_inputs_and_beats_the_records(tmp_path, command):
     status, out, _ = command("demo", "--out", tmp_path)
     assert status == 0
     assert (tmp_path / "input" / "readings.csv").exists()
+    assert "mean error at the meters falls from" in out
+    assert (tmp_path / "model" / "corrected" / "network" / "Master.dss").exists()
     records, found = (float(word[:-1]) for word in next(x for x in out.splitlines() if x[:4] == "both").split()[1:])
     assert records < 90
     assert found > 99

@@ -1,25 +1,35 @@
-"""Identify a simulated town, and calibrate a simulated feeder, whose answers are known."""
+"""Correct a model, identify a town and calibrate a feeder, all simulated, so that the answers are known."""
 
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from voltprint.api.calibrate import Calibration, calibrate
+from voltprint.api.correct import Correction, correct
 from voltprint.api.evaluate import evaluate
 from voltprint.api.identify import Identification, identify
 from voltprint.api.predict import predict
-from voltprint.io.results.folder import write_folder
+from voltprint.io.results.folder import NETWORK, write_folder
 from voltprint.io.tables.csv import to_csv
 from voltprint.model.options import Progress, silent
-from voltprint.simulate import DEMO, MV_DEMO, simulate_feeder, simulate_town
+from voltprint.simulate import (
+    DEMO,
+    MISBOOKED,
+    MV_DEMO,
+    simulate_feeder,
+    simulate_model,
+    simulate_town,
+    write_example_model,
+)
 from voltprint.simulate.records import place_homes
 
 
 @dataclass(frozen=True, eq=False)
 class Demo:
-    """A run on a simulated town, and one on a simulated MV feeder."""
+    """A run on each of a simulated town, a simulated MV feeder, and an OpenDSS model with planted errors."""
 
     result: Identification
     """The town's identification."""
@@ -35,22 +45,43 @@ class Demo:
     """The median error of R and X, and the share of wrong taps, in the ``books`` and by ``voltprint``."""
     feeder_folder: Path
     """Holds the feeder's ``input``, ``calibration`` and ``prediction``."""
+    correction: Correction
+    """The example model, corrected."""
+    model_folder: Path
+    """Holds that model's ``input`` and the result, ``corrected``."""
 
     def _repr_html_(self) -> str:
         parts = (self.result, self.score), (self.calibration, self.feeder_score)
-        return "".join(result._repr_html_() + score.to_html(float_format="{:.1%}".format) for result, score in parts)
+        scored = (result._repr_html_() + score.to_html(float_format="{:.1%}".format) for result, score in parts)
+        return self.correction._repr_html_() + "".join(scored)
 
 
 def demo(out: str | os.PathLike[str] = "voltprint-demo", *, progress: Progress = silent) -> Demo:
-    """Identify a simulated town and calibrate a simulated MV feeder, and score both against the truth.
+    """Correct an example OpenDSS model, identify a simulated town and calibrate a simulated MV feeder, and score each.
 
     Args:
         out: The folder to write. The town's files go in ``input`` and its results in ``result``. The feeder's
-            ``input``, ``calibration`` and ``prediction`` go in ``feeder``.
+            ``input``, ``calibration`` and ``prediction`` go in ``feeder``, and the model's ``input`` and ``corrected``
+            in ``model``.
         progress: Called with the name of the current step and the share of it that is done.
     """
     inputs, results, feeder = Path(out, "input"), Path(out, "result"), Path(out, "feeder")
-    return Demo(*_demo_town(inputs, results, progress), inputs, results, *_demo_feeder(feeder, progress), feeder)
+    town, calibrated = _demo_town(inputs, results, progress), _demo_feeder(feeder, progress)
+    model = Path(out, "model")
+    return Demo(*town, inputs, results, *calibrated, feeder, _demo_model(model, progress), model)
+
+
+def _demo_model(folder: Path, progress: Progress) -> Correction:
+    """Write ``input`` and ``corrected`` in the folder; give the correction."""
+    progress("Simulating meters on a model", 0)
+    with tempfile.TemporaryDirectory() as true:
+        master = write_example_model(true)
+        simulated = simulate_model(master, MISBOOKED, seed=1)
+    inputs, network = folder / "input", {NETWORK + name: data for name, data in simulated.booked.contents().items()}
+    _write_inputs(inputs, {"readings.csv": simulated.readings, "errors.csv": simulated.errors}, network)
+    result = correct(inputs / "readings.csv", network=inputs / NETWORK / master.name, progress=progress)
+    result.save(folder / "corrected")
+    return result
 
 
 def _demo_town(inputs: Path, results: Path, progress: Progress) -> tuple[Identification, pd.DataFrame]:
@@ -99,5 +130,6 @@ def _demo_feeder(folder: Path, progress: Progress) -> tuple[Calibration, pd.Data
     return result, pd.DataFrame({**score, "wrong taps": (errors.loc["tap_percent"] > 0.1).mean()}).T
 
 
-def _write_inputs(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
-    write_folder(folder, {name: to_csv(table) for name, table in tables.items()}, {"command": "demo"})
+def _write_inputs(folder: Path, tables: dict[str, pd.DataFrame], others: dict[str, bytes] | None = None) -> None:
+    files = {name: to_csv(table) for name, table in tables.items()}
+    write_folder(folder, {**files, **(others or {})}, {"command": "demo"})

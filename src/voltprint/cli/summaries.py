@@ -248,14 +248,17 @@ def summarise_export(result: Export, folder: Path) -> None:
 
 
 def summarise_demo(run: Demo) -> None:
-    """Print the summaries of the town and of the feeder, each with its score against the truth."""
-    typer.echo(f"Simulated a town. Its files in {run.input_folder} show the input format.\n")
+    """Print the summaries of the model, the town and the feeder, each with its proof or its score against the truth."""
+    typer.echo(f"Planted errors in an OpenDSS model and simulated its meters, in {run.model_folder / 'input'}.\n")
+    summarise_correction(run.correction, run.model_folder / "corrected")
+    typer.echo(f"\nSimulated a town. Its files in {run.input_folder} show the input format.\n")
     summarise_identification(run.result, run.result_folder)
     _show_score("Share that is right, against the simulation's truth (phase and both: single-phase meters)", run.score)
     typer.echo(f"\nSimulated an MV feeder. Its files are in {run.feeder_folder / 'input'}.\n")
     summarise_calibration(run.calibration, run.feeder_folder / "calibration")
     _show_score("Errors against the simulation's truth (R and X: the median)", run.feeder_score)
-    typer.echo("\nOn your own files: voltprint identify READINGS --meters RECORDS --out result")
+    typer.echo("\nOn your own model: voltprint correct READINGS --network MODEL --out corrected")
+    typer.echo("With no model:     voltprint identify READINGS --meters RECORDS --out result")
 
 
 def _show_score(title: str, score: pd.DataFrame) -> None:
