@@ -32,6 +32,7 @@ plugins:
 nav:
   - Start: index.md
   - Using it:
+      - Correcting your model: correct.md
       - From export to corrected records: walkthrough.md
       - The report: report.md
       - Exporting a model: export.md
@@ -39,6 +40,8 @@ nav:
       - Accuracy: accuracy.md
   - Reference:
       - Inputs: inputs.md
+      - OpenDSS models: models.md
+      - pandapower nets and tables: pandapower-models.md
       - Outputs: outputs.md
       - The stored model: stored-model.md
       - Terms: terms.md
