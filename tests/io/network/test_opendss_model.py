@@ -302,3 +302,11 @@ New Load.Solid bus1=b kv=0.4 kw=1 rneut=5
     assert "Load.Rod" in note
     assert "Floating" not in note
     assert "Solid" not in note
+
+
+@pytest.mark.parametrize("verb", ["Redirect", "BusCoords"])
+@pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf\r\n"])
+def test_an_empty_file_is_named(tmp_path, verb, content):
+    notes = []
+    read(tmp_path, f"{SMALL}{verb} Lost.dss\n", notes, **{"Lost.dss": content})
+    assert [note.code for note in notes if "empty" in note and "Lost.dss" in note] == [NoteCode.DOUBTFUL_INPUT]

@@ -327,8 +327,13 @@ class _Reader:
         if file.path in self.open_files or len(self.open_files) > MOST_DEPTH:
             raise _refusal(step, f"{file.path.name} is already being read, or the files are nested too deeply")
         self.redirects += 1
+        self._note_if_empty(file)
         self.read(file)
         self.folder = folder if step.verb == "redirect" else file.parent
+
+    def _note_if_empty(self, file: Location) -> None:
+        if not self.files.text(file.path).lstrip("\ufeff").strip():
+            self._skip(file.path.name, "these files are empty", NoteCode.DOUBTFUL_INPUT)
 
     def _switch(self, step: Step, key: str, numbers: list[str]) -> None:
         kind, _, name = key.partition(".")
@@ -363,6 +368,7 @@ class _Reader:
             self._skip(given.value.text, "these data files were not found", NoteCode.DOUBTFUL_INPUT)
             return
         self._hold(file)
+        self._note_if_empty(file)
         for row in statements(self.files.text(file.path)):
             bus, *numbers = (parameter.value for parameter in row.parameters[:3])
             self._locate(f"{file.path.name}, line {row.line}", bus, *numbers[:: 1 if step.verb == "buscoords" else -1])
