@@ -10,7 +10,7 @@ from voltprint.correction.connections import Hints, find_connections, in_termina
 from voltprint.correction.engineering import impedance_changes
 from voltprint.correction.impedances import Impedances, refitted, with_factors
 from voltprint.correction.residuals import Observed, Residuals, supplies_of
-from voltprint.correction.switches import find_switches
+from voltprint.correction.switches import find_switches, ring_through
 from voltprint.correction.taps import find_taps
 from voltprint.impedance.corrected import Channels
 from voltprint.impedance.goodness_of_fit import EXPLAINED, SLIGHT, lasting
@@ -89,8 +89,9 @@ def correct_model(
     assert found is not None
     unexplained = _unexplained(Residuals(now.model, replace(held, channels=observed.channels)))
     astray = {*now.area[connections.confidence < 0.5]}
-    doubtful += [change for change in connections.changes if not change.applied]
     impedances = impedance_changes(_with(shape, taps), found, {*unexplained, *astray}) if observed.counted.any() else []
+    impedances = _unless_on_rings(impedances, doubtful, now.tree)
+    doubtful += [change for change in connections.changes if not change.applied]
     return Corrections(
         [*_lasting(model, made), *doubtful, *taps, *impedances],
         observed.channels,
@@ -102,6 +103,18 @@ def correct_model(
 
 def _with(model: Multiphase, changes: Iterable[Change]) -> Multiphase:
     return model.edited(edit for change in changes if change.applied for edit in change.edits)
+
+
+def _unless_on_rings(impedances: list[Change], switches: list[Change], tree: SupplyTree) -> list[Change]:
+    """Doubt the impedances on each ring whose open point is in doubt, as they may only make up for that."""
+    ties = [tree.model.elements[change.edits[0].element] for change in switches]
+    doubted = {tree.feeding[bus].name for tie in ties for side in ring_through(tree, tie) for bus in side}
+    return [
+        replace(one, confidence=one.confidence / 2, evidence=f"{one.evidence} But its ring's open point is in doubt.")
+        if one.edits[0].element in doubted
+        else one
+        for one in impedances
+    ]
 
 
 def _lasting(model: Multiphase, changes: list[Change]) -> list[Change]:

@@ -31,6 +31,8 @@ GAIN = 0.003
 FLOOR = 5e-5
 """No voltage is trusted more closely than this share of it."""
 OUTLIER = 5
+SUPPLY_WORTH = 60
+"""How many independent readings a supply's voltage counts as, as a model's errors are the same on every day."""
 IDLE = 0.3
 """The share of its booked power that a load is taken to draw where no meter at all has power."""
 
@@ -100,8 +102,8 @@ class Residuals:
             @ across
         )
         """The real part of this times a small change in the nodes' voltages is the change in the channels'."""
-        self.area = np.array([name for name, _ in supplies_of(tree, channels)], object)
-        """Each channel's transformer."""
+        self.area, self._phase = np.array(supplies_of(tree, channels), object).reshape(-1, 2).T
+        """Each channel's transformer and phase."""
         self.modelled = mean @ np.abs(phasors) / self.base_v[:, None]
         measured = np.where(self.base_v[:, None] > DEAD_V, observed.voltage_v / self.base_v[:, None], np.nan)
         self.seen = ~np.isnan(measured)
@@ -115,10 +117,32 @@ class Residuals:
         self.moves, self.left, self.noise = self._without_movements(residual - mean_or_zero(residual, 1)[:, None])
         """The movements a about their means; r, clipped and zero in gaps; and r's standard deviation by channel."""
 
-    @property
-    def cost(self) -> float:
-        """Minus the log likelihood of one reading, as the mean over the channels."""
-        return float(np.log(self.noise[self.heard]).mean()) if self.heard.any() else 0.0
+    def gains(self, other: "Residuals") -> Floats:
+        """For each supply, the log of the ratio of what this model and another leave unexplained of its voltage."""
+        return self._gains(self._pooling @ other.left)
+
+    def gains_from(self, effect: Phasors, series: Phasors) -> Floats:
+        """The same for a model whose channels differ from this one's by the real part of `effect @ series`."""
+        weighted = self.patterns.T / self.noise**2
+        effect = effect - self.patterns @ np.linalg.solve(
+            weighted @ self.patterns + np.eye(len(weighted)), weighted @ effect
+        )
+        return self._gains(self._pooled - (self._pooling @ effect @ series).real)
+
+    def _gains(self, pooled: Floats) -> Floats:
+        return np.log(np.hypot(self._pooled.std(axis=1), FLOOR) / np.hypot(pooled.std(axis=1), FLOOR))
+
+    @cached_property
+    def _pooling(self) -> sparse.csr_array:
+        """The weighted mean over each phase of each LV network, and over each MV meter."""
+        above = np.isin(self.area, ["", *self.tree.substations])
+        supply = np.where(above, self.observed.channels.meter, self.area + self._phase)
+        supply, weight = np.unique(supply, return_inverse=True)[1], 1 / self.noise**2
+        return sparse.csr_array((weight / (np.bincount(supply, weight)[supply] + TINY), (supply, range(len(supply)))))
+
+    @cached_property
+    def _pooled(self) -> Floats:
+        return self._pooling @ self.left
 
     def volts(self, across: sparse.csr_array) -> Floats:
         """The voltage across some pairs of nodes with the movements added, in per unit and about its mean."""

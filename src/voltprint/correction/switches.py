@@ -5,7 +5,9 @@ exchange is solved, as is each ring left closed and each closed ring opened. The
 impedances can look like another path, and one is kept only if it still explains the voltages clearly better.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,18 +16,17 @@ from scipy.special import expit
 
 from voltprint.correction.changes import Change
 from voltprint.correction.impedances import refitted
-from voltprint.correction.residuals import FLOOR, Observed, Residuals
-from voltprint.model.multiphase import Edit, Kind, Multiphase, Property
+from voltprint.correction.residuals import SUPPLY_WORTH, Observed, Residuals
+from voltprint.model.multiphase import Edit, Element, Kind, Multiphase, Property
+from voltprint.model.notes import examples
 from voltprint.model.supply_tree import SupplyTree
 from voltprint.numerics.arrays import Floats
 
 TIMES = 300
 """How many readings the candidates are compared on."""
-REFITTED = 2
-PROMISING = 0.1
-"""A candidate is refitted if it makes the whole better, and some transformer's residual by this share."""
-WORTH = 60
-"""How many independent readings each transformer's voltage counts as, as a model's errors are the same on every day."""
+REFITTED = 3
+PROMISING = 2.0
+"""The least log likelihood that a candidate must gain before it is refitted."""
 OTHER_STATE = -5.0
 """The log prior of one exchange against the booked state."""
 MOST_CHANGES = 20
@@ -36,36 +37,46 @@ def find_switches(model: Multiphase, observed: Observed) -> list[Change]:
     observed, changes = observed.at(slice(-TIMES, None)), list[Change]()
     while len(changes) < MOST_CHANGES and (exchanges := list(_exchanges(SupplyTree(model)))):
         now, fitted, scored = Residuals(model, observed), None, []
-        gains = [_gains(now, _after(now, edits)) for edits in exchanges]
-        for k in np.argsort([-gain.sum() for gain in gains])[:REFITTED]:
-            if gains[k].sum() > 0 and gains[k].max() > PROMISING:
+        screened = [max((_Screened(_gains(now, one), one, alike) for one in alike), key=_total) for alike in exchanges]
+        for one in sorted(screened, key=_total, reverse=True)[:REFITTED]:
+            if _total(one) > PROMISING:
                 fitted = fitted or refitted(model, observed, 1, services=False)
-                found, after = refitted(model.edited(exchanges[k]), observed, 1, services=False)
-                gain = _gains(fitted[1], after.left).sum()
-                scored.append((WORTH * gain + fitted[0].surprise - found.surprise + OTHER_STATE, k))
-        if not scored or (best := max(scored, key=lambda one: one[0]))[0] < 0:
+                found, after = refitted(model.edited(one.edits), observed, 1, services=False)
+                gain = SUPPLY_WORTH * fitted[1].gains(after).sum()
+                scored.append((gain + fitted[0].surprise - found.surprise + OTHER_STATE, one))
+        if not scored or max(score for score, _ in scored) < 0:
             break
-        score, k = best
-        runner_up = max([0, *(one[0] for one in scored if one is not best and {*exchanges[one[1]]} & {*exchanges[k]})])
-        evidence = (
-            f"With {' and '.join(f'{edit.element} {_state(edit)}' for edit in exchanges[k])}, up to "
-            f"{1 - np.exp(-gains[k].max()):.0%} less of a transformer's voltage is unexplained."
-        )
-        changes.append(
-            Change(exchanges[k], float(expit(score - runner_up)), float(now.noise[now.heard].max()), evidence)
-        )
+        score, best = max(scored, key=lambda one: one[0])
+        rivals = [0, *(own for own, one in scored if one is not best and {*one.edits} & {*best.edits})]
+        effect = float(now.noise[now.heard].max())
+        changes.append(Change(best.edits, float(expit(score - max(rivals))), effect, _evidence(best)))
         if not changes[-1].applied:
             break
-        model = model.edited(exchanges[k])
+        model = model.edited(best.edits)
     return changes
 
 
-def _state(edit: Edit) -> str:
-    return "closed" if edit.value else "open"
+class _Screened(NamedTuple):
+    gains: Floats
+    edits: tuple[Edit, ...]
+    alike: list[tuple[Edit, ...]]
+    """All the exchanges that feed every load the same way as this one."""
 
 
-def _after(now: Residuals, edits: tuple[Edit, ...]) -> Floats:
-    """The residuals after these edits, with the loads' currents as they are.
+def _total(one: _Screened) -> float:
+    return SUPPLY_WORTH * float(one.gains.sum())
+
+
+def _evidence(best: _Screened) -> str:
+    states = " and ".join(f"{edit.element} {'closed' if edit.value else 'open'}" for edit in best.edits)
+    text = f"With {states}, up to {1 - np.exp(-best.gains.max()):.0%} less of the voltage on one supply is unexplained."
+    if others := [own[-1].element for own in best.alike if own != best.edits]:
+        text += f" The open one may instead be {examples(others)}, as no load lies between them."
+    return text
+
+
+def _gains(now: Residuals, edits: tuple[Edit, ...]) -> Floats:
+    """What these edits gain, with the loads' currents as they are.
 
     The switches add Aᵀ Z⁻¹ A to Y, with a minus sign for one that opens. By Woodbury's identity the voltages then move
     by -Y⁻¹ Aᵀ (Z + A Y⁻¹ Aᵀ)⁻¹ A V, which needs no new power flow.
@@ -79,37 +90,32 @@ def _after(now: Residuals, edits: tuple[Edit, ...]) -> Floats:
         ohms.append(ohm if edit.value else -ohm)
     across = sparse.csr_array(np.vstack(rows)[:, :-1])
     response = nodal.voltages(across.T.toarray())
-    moved = (
-        now.reading @ response @ np.linalg.pinv(block_diag(*ohms) + across @ response) @ (across @ now.voltage)
-    ).real
-    moved -= moved.mean(axis=1, keepdims=True)
-    weighted = now.patterns.T / now.noise**2
-    moved -= now.patterns @ np.linalg.solve(weighted @ now.patterns + np.eye(len(weighted)), weighted @ moved)
-    return now.left + moved * now.seen
+    effect = now.reading @ response @ np.linalg.pinv(block_diag(*ohms) + across @ response)
+    return now.gains_from(-effect, across @ now.voltage)
 
 
-def _gains(before: Residuals, after: Floats) -> Floats:
-    """For each transformer, the log of the ratio of what is unexplained of its meters' summed voltage."""
-    area = np.unique(before.area, return_inverse=True)[1]
-    summing = sparse.csr_array((1.0 * before.heard, (area, np.arange(len(area)))))
-    return np.log((np.std(summing @ before.left, axis=1) + FLOOR) / (np.std(summing @ after, axis=1) + FLOOR))
+def ring_through(tree: SupplyTree, element: Element) -> list[list[str]]:
+    """The buses of the ring that an element off the tree closes, from each of its two ends upwards."""
+    first, second = (list(tree.above(terminal.bus)) for terminal in element.terminals[:2])
+    return [[bus for bus in own if bus not in other] for own, other in ((first, {*second}), (second, {*first}))]
 
 
-def _exchanges(tree: SupplyTree) -> Iterator[tuple[Edit, ...]]:
+def _exchanges(tree: SupplyTree) -> Iterator[list[tuple[Edit, ...]]]:
+    """The other states of each ring. Those with no load between their open switches come together."""
     on_tree = {element.name for element in tree.feeding.values()}
     for element in tree.model.elements.values():
-        buses = [terminal.bus for terminal in element.terminals]
+        buses, switch = [terminal.bus for terminal in element.terminals], element.kind == Kind.SWITCH
         if element.name in on_tree or len({*buses}) != 2 or not all(bus in tree.feeding for bus in buses):
             continue
-        first, second = (list(tree.above(bus)) for bus in buses[:2])
-        ring = [tree.feeding[bus] for bus in (*first, *second) if (bus in first) != (bus in second)]
-        others = [Edit(one.name, Property.CLOSED, False) for one in ring if one.kind == Kind.SWITCH]
-        if element.closed and len(ring) > 1:
-            yield from (
-                (edit,)
-                for edit in others + [Edit(element.name, Property.CLOSED, False)] * (element.kind == Kind.SWITCH)
-            )
-        elif not element.closed and element.kind == Kind.SWITCH:
-            closing = Edit(element.name, Property.CLOSED, True)
-            yield (closing,)
-            yield from ((closing, edit) for edit in others)
+        sides = ring_through(tree, element)
+        closing = () if element.closed else (Edit(element.name, Property.CLOSED, True),)
+        alike: dict[int, list[tuple[Edit, ...]]] = defaultdict(list)
+        for sign, side in zip((1, -1), sides, strict=True):
+            for bus in (bus for bus in side if tree.feeding[bus].kind == Kind.SWITCH):
+                alike[sign * tree.served[bus]].append((*closing, Edit(tree.feeding[bus].name, Property.CLOSED, False)))
+        if element.closed and sum(map(len, sides)) > 1:
+            alike[0] += [(Edit(element.name, Property.CLOSED, False),)] * switch
+            yield from filter(None, alike.values())
+        elif closing and switch:
+            yield [closing]
+            yield from (own for moved, own in alike.items() if moved)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from voltprint.model.feeders import HIGHEST_LV_V
 from voltprint.model.multiphase import Element, Kind, Multiphase
 from voltprint.model.supply import PHASES
 
@@ -93,9 +94,10 @@ class SupplyTree:
 
     @cached_property
     def substations(self) -> set[str]:
-        """The transformers that feed other transformers."""
-        steps = (bus for bus in self.parent if self.feeding[bus].kind == Kind.TRANSFORMER)
-        return {self.transformer[self.parent[bus]] for bus in steps} - {""}
+        """The transformers that feed other transformers, or MV feeders."""
+        steps = {bus: self.feeding[bus] for bus in self.parent if self.feeding[bus].kind == Kind.TRANSFORMER}
+        to_mv = {one.name for one in steps.values() if one.plate and min(one.plate.rated_v) > HIGHEST_LV_V}
+        return (to_mv | {self.transformer[self.parent[bus]] for bus in steps}) - {""}
 
     @cached_property
     def phases(self) -> dict[str, tuple[int, ...]]:

@@ -182,14 +182,20 @@ def _open_points(tracing: Tracing, spec: ModelSpec, rng: np.random.Generator) ->
             return
         for switch in rng.permutation([name for name in _on_loop(tracing, tie) if name not in moved]):
             edits = [Edit(tie.name, Property.CLOSED, True), Edit(str(switch), Property.CLOSED, False)]
-            after = Tracing(tracing.model.edited(edits))
-            if all(after.supplied(load) == tracing.supplied(load) for load in tracing.model.loads.values()):
+            # Some load must be fed another way, and each must keep its phases.
+            after, loads = Tracing(tracing.model.edited(edits)), tracing.model.loads.values()
+            matters = any(tie.name == one.name for load in loads for one, _ in after.upstream(load.terminal.bus))
+            if matters and all(_phase_names(after, load) == _phase_names(tracing, load) for load in loads):
                 tracing = after
                 moved.append(tie.name)
                 yield Planted("open point", tie.name, edits)
                 break
     if len(moved) < spec.moved_open_points:
         raise _too_few("moved_open_points", spec.moved_open_points, len(moved), "open points that can move")
+
+
+def _phase_names(tracing: Tracing, load: Load) -> list[str | None]:
+    return [part.phase if part else None for part in tracing.supplied(load)]
 
 
 def _on_loop(tracing: Tracing, tie: Element) -> list[str]:
