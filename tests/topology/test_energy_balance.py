@@ -85,7 +85,19 @@ def test_a_heads_wrong_ratio_sign_or_clock_changes_no_firm_answer(judged, head, 
     rows = judged(result, town)
     assert rows.right[rows.status.isin(FIRM)].all()
     assert rows.status.isin(FIRM).mean() > 0.9
-    assert any("stamped at other times" in note for note in result.notes) == bool(late)
+    # The checks of the power move a head's clock where they can, and the balance moves it otherwise.
+    moved = set(result.quality.query("fault == 'power offset in time'").meter)
+    assert moved <= set(readings.meter[own])
+    assert bool(moved) + any("stamped at other times" in note for note in result.notes) == bool(late)
+
+
+def test_a_head_with_an_unknown_ratio_places_its_customers_and_is_listed(placed):
+    town = town_with()
+    readings = town.readings.drop(columns="voltage")
+    readings.loc[of_head(town), "p_kw"] /= 40
+    result, rows = placed(town, readings)
+    assert rows.right.all()
+    assert result.quality.action.str.contains("no one ratio fits").sum() == 3
 
 
 def test_swapped_heads_are_found_by_their_customers_records(placed):

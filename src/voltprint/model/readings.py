@@ -79,6 +79,15 @@ class Readings:
     """The readings that showed a power cut, shaped like ``voltage``. None until cleaning has run."""
     line_to_line: Bools | None = None
     """Whether each channel reads between two phases, on a network where others read to neutral. Set by cleaning."""
+    rough_kw: Floats | None = None
+    """The heads' power that cleaning left out of ``p_kw``, as its scale is known only roughly. NaN elsewhere."""
+
+    @property
+    def pattern_kw(self) -> Floats | None:
+        """Active power for a use that needs its course in time, but not its exact scale."""
+        if self.p_kw is None or self.rough_kw is None:
+            return self.p_kw
+        return np.where(np.isnan(self.p_kw), self.rough_kw, self.p_kw)
 
     @property
     def keys(self) -> pd.DataFrame:

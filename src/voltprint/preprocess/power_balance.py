@@ -132,6 +132,7 @@ def check_parent(repairs: PowerRepairs, family: Family, doubted: Bools) -> None:
         if lag := balance_lag(repairs, family.parent, trusted):
             repairs.shift(family.parent, lag, why)
             ratios = parent_ratios(repairs, family, doubted)
+    before = repairs.factor[0].copy()
     for ratio in (ratio for ratio in ratios if ratio.clear):
         size, sign = abs(ratio.value), float(np.sign(ratio.value))
         if ratio.bounds[0] < TOO_SMALL and ratio.bounds[1] > TOO_LARGE:
@@ -141,6 +142,10 @@ def check_parent(repairs: PowerRepairs, family: Family, doubted: Bools) -> None:
             repairs.multiply(ratio.rows, factor, factor, why)
         else:
             cause = f"the meters that it feeds show about {size:.2g} times as much, and no one ratio fits"
+            needed = before * ratio.value
+            for each in (each for each in ratios if each.clear):
+                needed[each.rows] = before[each.rows] * each.value
+            repairs.keep_roughly(family.parent, (needed / repairs.factor[0])[family.parent])
             repairs.leave_out(family.parent, cause)
             return
     for ratio in parent_ratios(repairs, family, doubted, 1) if ratios else ():

@@ -4,6 +4,7 @@ Several checks may touch one channel, and a later one may undo an earlier one. O
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,13 @@ class PowerRepairs:
         for own in self.power:
             own[rows] = np.nan
 
+    def keep_roughly(self, rows: Ints, factors: Floats) -> None:
+        """Keep the channels' P times their estimated `factors` as ``rough_kw``, before it is left out."""
+        if (rough := self.log.readings.rough_kw) is None:
+            rough = np.full_like(self.p_kw, np.nan)
+            self.log.readings = replace(self.log.readings, rough_kw=rough)
+        rough[rows] = self.p_kw[rows] * factors[:, None]
+
     def repeat(self, earlier: Repairs) -> None:
         """Make an earlier run's repairs again, but for those that the size or the sign of the power shows to be gone.
 
@@ -121,8 +129,10 @@ class PowerRepairs:
         changed = ~np.isclose(self.factor, 1).all(axis=0) | (self.later != 0) | (log.moved != 0)
         for row in sorted({*np.flatnonzero(changed).tolist(), *self._left_out}):
             seen, (p_factor, q_factor) = ~np.isnan(self.p_kw[row]), self.factor[:, row].tolist()
-            for kind, action in self._actions(row) if seen.any() else ():
-                log.note(row, kind, f"{action}: {self._why[kind, row]}.", count=int(seen.sum()))
+            rough = 0 if log.readings.rough_kw is None else int(np.sum(~np.isnan(log.readings.rough_kw[row])))
+            for kind, action in self._actions(row):
+                if count := int(seen.sum()) or rough * (kind is Kind.POWER_TIME):
+                    log.note(row, kind, f"{action}: {self._why[kind, row]}.", count=count)
             minutes = self.interval.total_seconds() / 60
             made.setdefault(log.readings.meter[row], {})[log.readings.channel[row]] = PowerRepair(
                 p_factor=p_factor,

@@ -88,10 +88,10 @@ def roster(
 def why_unusable(readings: Readings, head: Bools, name: str) -> Texts:
     """For each channel, a sentence on why it cannot be used, or a blank. Refuses readings that allow no comparison."""
     no_voltage = tally(~np.isnan(readings.voltage), 1) == 0
-    if readings.p_kw is None or not no_voltage.any():
+    if (power := readings.pattern_kw) is None or not no_voltage.any():
         return _why_no_voltage(readings, head, name)
-    read = tally(~np.isnan(readings.p_kw), 1) >= FEWEST_READINGS
-    varying = read & (np.fmax.reduce(readings.p_kw, axis=1) > np.fmin.reduce(readings.p_kw, axis=1))
+    read = tally(~np.isnan(power), 1) >= FEWEST_READINGS
+    varying = read & (np.fmax.reduce(power, axis=1) > np.fmin.reduce(power, axis=1))
     if not (varying & head).any():
         if no_voltage[~head].all():
             raise InputError(

@@ -82,13 +82,14 @@ def by_energy(
     Returns:
         The new answer, and the balance that it came from. Without heads, they are the old answer and None.
     """
-    powered = np.zeros(len(no_voltage), bool) if readings.p_kw is None else ~np.isnan(readings.p_kw).all(axis=1)
+    p_kw = readings.pattern_kw  # The balance fits each head's gain itself.
+    powered = np.zeros(len(no_voltage), bool) if p_kw is None else ~np.isnan(p_kw).all(axis=1)
     rows, head_rows = np.flatnonzero(powered & ~known.head), np.flatnonzero(powered & known.head)
-    if readings.p_kw is None or not len(rows) or not len(head_rows) or "energy" in settings.without:
+    if p_kw is None or not len(rows) or not len(head_rows) or "energy" in settings.without:
         return answer, None
     systems, alone = Systems.find(known, answer.supplies, settings), known.share_of_meter == 1
     between = known.line_to_line | (systems.between[answer.supplies.transformer] > 0.5)
-    power, pair, of_heads = _by_phase(readings.p_kw, known, between), between & alone, answer.supplies.take(head_rows)
+    power, pair, of_heads = _by_phase(p_kw, known, between), between & alone, answer.supplies.take(head_rows)
     heads = Heads.of(power, head_rows, of_heads, (known.total | pair)[head_rows])
     loads = power[rows], pair[rows], known.meter[rows]
     balance = Balance.of(readings.times, *loads, heads.power_kw, heads.total_only, settings)
