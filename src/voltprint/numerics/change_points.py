@@ -25,6 +25,16 @@ def best_split(cost: Floats, allowed: Bools | None = None) -> int:
     return int(np.where(allowed, total, np.inf).argmin()) + 1 if allowed.any() else 0
 
 
+def median_split(cost: Floats) -> int:
+    """As ``best_split`` for a `cost` in negative log likelihood, but the median of the posterior and not its peak.
+
+    Where the two models fit a long stretch alike, the peak is anywhere in it, and the median is near its middle.
+    """
+    total = np.cumsum(cost, dtype=float)
+    mass = np.cumsum(np.exp(total.min() - total))
+    return int(np.searchsorted(mass, mass[-1] / 2)) + 1
+
+
 def split_sums(values: Floats) -> Floats:
     """The sums before and after every split, from which a slope or a correlation on either side follows.
 

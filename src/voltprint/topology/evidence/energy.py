@@ -17,7 +17,7 @@ from scipy.ndimage import uniform_filter1d
 
 from voltprint.model.supply import ORDERS, PHASES, UNKNOWN, Supplies
 from voltprint.numerics.arrays import TINY, Bools, Floats, Ints, unit
-from voltprint.numerics.change_points import best_split
+from voltprint.numerics.change_points import median_split
 from voltprint.numerics.grouped import members
 from voltprint.topology.background import Background
 from voltprint.topology.settings import Settings
@@ -163,7 +163,7 @@ class Allocation:
         shares, load = self.shares(rows), self.balance.load[rows]
         without = self.rest + np.einsum("cbt,ct->bt", shares, load)
         early, late = (np.sum(self.weight * (without - shares[..., end].T @ load) ** 2, axis=0) for end in (0, -1))
-        return best_split((early - late)[:-1])
+        return median_split((early - late)[:-1] / 2)
 
 
 def allocate(balance: Balance, prior: Floats, elsewhere: Floats, three_phase: Floats) -> Allocation:
