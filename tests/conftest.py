@@ -1,6 +1,8 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -10,6 +12,9 @@ from voltprint.cli import main
 from voltprint.model.network import Feeder
 from voltprint.simulate import MISBOOKED, TownSpec, simulate_model, simulate_town, write_example_model
 from voltprint.simulate.feeder import solve_feeder
+
+# Optimising the tests' small networks takes longer than training them. JAX reads this when it is first imported.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
