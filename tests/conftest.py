@@ -1,7 +1,6 @@
+import os
 from dataclasses import replace
 from types import SimpleNamespace
-
-import os
 
 import numpy as np
 import pytest
