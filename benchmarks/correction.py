@@ -2,12 +2,13 @@
 
     python benchmarks/correction.py [MODEL ...] [--seeds N] [--first-seed N] [--right]
 
-A model is ``example``, one of pandapower's networks below, or the path of an OpenDSS master file. With ``--right`` no
-error is planted. pandapower takes minutes to solve a week, so its networks' readings come from Voltprint's power flow,
-which the tests hold against it.
+A model is ``example``, ``example*N`` for N such feeders on one busbar, one of pandapower's networks below, or the path
+of an OpenDSS master file. With ``--right`` no error is planted. pandapower takes minutes to solve a week, so its
+networks' readings come from Voltprint's power flow, which the tests hold against it.
 """
 
 import argparse
+import re
 import tempfile
 import time
 from dataclasses import dataclass, replace
@@ -20,7 +21,8 @@ import voltprint
 from voltprint.impedance.multiphase_flow import multiphase_power_flow
 from voltprint.io.network.any_model import read_user_model
 from voltprint.model.supply_tree import SupplyTree
-from voltprint.simulate import MISBOOKED, ModelSpec, simulate_model, write_example_model
+from voltprint.simulate import MISBOOKED, ModelSpec, simulate_model
+from voltprint.simulate.example_model import example_model
 
 PANDAPOWER = {
     "mv_oberrhein": replace(MISBOOKED, wrong_laterals=0, wrong_transformer_share=0, wrong_phase_share=0),
@@ -44,6 +46,25 @@ class QuicklySolved:
         return multiphase_power_flow(self.model.multiphase, power_va, level)
 
 
+def moved_north(coordinates, metres):
+    rows = [line.split(", ") for line in coordinates.splitlines()]
+    return "".join(f"{bus}, {x}, {float(y) + metres}\n" for bus, x, y in rows if bus != "Sub")
+
+
+def write_feeders(folder, count):
+    """So many example feeders on one busbar, each drawn anew."""
+    files, name = example_model(), re.compile(r"\b(?:[NSTPM]\d|Lane\d|Tie|[HLMSN]_|SW_)")
+    for number in range(1, count):
+        for file, text in example_model(number).items():
+            if file not in ("Master.dss", "LineCodes.dss"):
+                own = moved_north(text, 3e3 * number) if file == "BusCoords.csv" else text
+                files[file] += name.sub(rf"F{number}\g<0>", own)
+    folder.mkdir()
+    for file, text in files.items():
+        (folder / file).write_text(text)
+    return folder / "Master.dss"
+
+
 def states(model):
     """What can be right or wrong in a model, by kind and name."""
     tree, elements = SupplyTree(model), model.elements.values()
@@ -64,15 +85,17 @@ def scored(name, seed, right, folder):
         import pandapower.networks
 
         true, spec = QuicklySolved(read_user_model(getattr(pandapower.networks, name)(), [])), PANDAPOWER[name]
-    elif name == "example":
-        true, spec = read_user_model(write_example_model(folder / "true"), []), MISBOOKED
+    elif name.startswith("example"):
+        feeders = int(name.partition("*")[2] or 1)
+        true = read_user_model(write_feeders(folder / "true", feeders), [])
+        spec = replace(MISBOOKED, moved_open_points=feeders, wrong_laterals=feeders // 3)
     else:
         true, spec = read_user_model(name, []), replace(MISBOOKED, moved_open_points=0)
     made = simulate_model(true, ModelSpec() if right else spec, seed)
     network = made.save(folder / "given")
-    started = time.process_time()
+    started = time.perf_counter()
     result = voltprint.correct(made.readings, made.records, network)
-    row = {"model": Path(name).stem, "seed": seed, "cpu_s": time.process_time() - started}
+    row = {"model": Path(name).stem, "seed": seed, "seconds": time.perf_counter() - started}
     truth, booked, found = (states(one.multiphase) for one in (true, made.booked, result.network))
     for kind, own in truth.items():
         wrong, still = ({key for key in own if other[kind][key] != own[key]} for other in (booked, found))

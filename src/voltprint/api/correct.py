@@ -23,7 +23,7 @@ from voltprint.impedance.mv_calibration import HELD_BACK
 from voltprint.io.network.any_model import read_user_model
 from voltprint.io.network.books import NetworkSource
 from voltprint.io.network.user_model import UserModel
-from voltprint.io.results.folder import ARRAYS, STRUCTURE
+from voltprint.io.results.folder import ARRAYS, NETWORK, STRUCTURE
 from voltprint.io.results.stored_model import model_files
 from voltprint.io.tables.sources import Source
 from voltprint.io.transformer_records import with_transformer_records
@@ -38,7 +38,6 @@ from voltprint.numerics.arrays import on_one_thread
 from voltprint.preprocess.model_meters import Links, linked
 from voltprint.report.correction import correction_report
 
-FOLDER = "network"
 FILES = (*identification.FILES, "model_changes.csv", STRUCTURE, ARRAYS)
 FEWEST_TIMES = 60
 """With fewer readings than this, none can be held back to prove a change."""
@@ -216,6 +215,6 @@ class Correction(Identification):
         return super().tables | {"model_changes": self.model_changes}
 
     def _other_files(self) -> dict[str, str | bytes]:
-        network = {f"{FOLDER}/{name}": content for name, content in self.network.contents().items()}
+        network = {f"{NETWORK}{name}": content for name, content in self.network.contents().items()}
         report = correction_report(self._view(), self.proof)
         return {identification.REPORT: report, **network, **model_files(self.model)}

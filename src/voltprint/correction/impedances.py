@@ -10,7 +10,7 @@ every element at once. It is a fixed pattern of channels times a series in time,
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,10 +65,10 @@ class Impedances:
         """Each element's factors on R and on X."""
         return factors_of(self.sections, self.values)
 
-    @property
-    def surprise(self) -> float:
-        """Minus the log of the prior at these values."""
-        return float((FREEDOM + 1) / 2 * np.log1p((self.values / self.tolerance) ** 2 / FREEDOM).sum())
+    def surprise(self, names: Set[str]) -> float:
+        """Minus the log of the prior at the values of these elements."""
+        at = [unknown for section in self.sections if section.names[0] in names for unknown in section.unknowns]
+        return float((FREEDOM + 1) / 2 * np.log1p((self.values / self.tolerance)[at] ** 2 / FREEDOM).sum())
 
 
 def factors_of(sections: list[Section], values: Floats) -> dict[str, tuple[float, float]]:

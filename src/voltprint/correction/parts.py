@@ -25,7 +25,7 @@ class Part:
 def parts_of(tree: SupplyTree) -> Iterator[Part]:
     """The whole model if it is small. Otherwise its largest subtrees that fit, with those that a switch joins together.
 
-    Subtrees from one bus are packed into one part while they fit, so that their customers can be moved between them.
+    Subtrees from one bus are packed into one part up to half that size, so that customers can move between them.
     """
     model = tree.model
     if len(model.loads) <= MOST_LOADS:
@@ -49,7 +49,7 @@ def parts_of(tree: SupplyTree) -> Iterator[Part]:
         if len(ends) == 2 and (element.closed or size(ends[0]) + size(ends[1]) <= 2 * MOST_LOADS):
             groups.merge(*ends)
     for before, top in pairwise(tops):
-        if not groups.connected(before, top) and size(before) + size(top) <= MOST_LOADS:
+        if not groups.connected(before, top) and size(before) + size(top) <= MOST_LOADS / 2:
             groups.merge(before, top)
     spare = {name for bus in trunk for name in tree.loads[bus]} | {
         name for name, load in model.loads.items() if load.terminal.bus not in tree.feeding

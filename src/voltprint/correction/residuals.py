@@ -133,11 +133,14 @@ class Residuals:
         return np.log(np.hypot(self._pooled.std(axis=1), FLOOR) / np.hypot(pooled.std(axis=1), FLOOR))
 
     @cached_property
-    def _pooling(self) -> sparse.csr_array:
-        """The weighted mean over each phase of each LV network, and over each MV meter."""
+    def supply(self) -> Ints:
+        """The number of each channel's supply, which is one phase of an LV network, or an MV meter."""
         above = np.isin(self.area, ["", *self.tree.substations])
-        supply = np.where(above, self.observed.channels.meter, self.area + self._phase)
-        supply, weight = np.unique(supply, return_inverse=True)[1], 1 / self.noise**2
+        return np.unique(np.where(above, self.observed.channels.meter, self.area + self._phase), return_inverse=True)[1]
+
+    @cached_property
+    def _pooling(self) -> sparse.csr_array:
+        supply, weight = self.supply, 1 / self.noise**2
         return sparse.csr_array((weight / (np.bincount(supply, weight)[supply] + TINY), (supply, range(len(supply)))))
 
     @cached_property
@@ -187,7 +190,7 @@ class Residuals:
         """Fit the movements' means to the mean gaps, taking most taps as booked unless an MV meter says no."""
         _, area, size = np.unique(self.area, return_inverse=True, return_counts=True)
         above = np.isin(self.area, ["", *self.tree.substations])
-        mv_meters = max(np.count_nonzero(above & self.heard), 1)
+        mv_meters = max(int(np.sum(above & self.heard)), 1)
         vote = self.heard * np.where(above, len(size) / mv_meters, 1 / size[area]) / GAIN**2
         weight = vote
         for scale in (10, 3, 1, 1, 1, 1):  # Cauchy's weights, narrowed step by step.

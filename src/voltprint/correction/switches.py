@@ -7,10 +7,12 @@ impedances can look like another path, and one is kept only if it still explains
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.linalg import block_diag
 from scipy.special import expit
 
@@ -29,31 +31,70 @@ PROMISING = 2.0
 """The least log likelihood that a candidate must gain before it is refitted."""
 OTHER_STATE = -5.0
 """The log prior of one exchange against the booked state."""
-MOST_CHANGES = 20
+MOST_PASSES = 20
 
 
 def find_switches(model: Multiphase, observed: Observed) -> list[Change]:
     """The exchanges that explain the voltages better, in the order in which they were found."""
     observed, changes = observed.at(slice(-TIMES, None)), list[Change]()
-    while len(changes) < MOST_CHANGES and (exchanges := list(_exchanges(SupplyTree(model)))):
-        now, fitted, scored = Residuals(model, observed), None, []
-        screened = [max((_Screened(_gains(now, one), one, alike) for one in alike), key=_total) for alike in exchanges]
-        for one in sorted(screened, key=_total, reverse=True)[:REFITTED]:
-            if _total(one) > PROMISING:
-                fitted = fitted or refitted(model, observed, 1, services=False)
-                found, after = refitted(model.edited(one.edits), observed, 1, services=False)
-                gain = SUPPLY_WORTH * fitted[1].gains(after).sum()
-                scored.append((gain + fitted[0].surprise - found.surprise + OTHER_STATE, one))
-        if not scored or max(score for score, _ in scored) < 0:
+    done: set[str] = set()
+    for _ in range(MOST_PASSES):
+        zones = [zone for zone in _zones(SupplyTree(model)) if not zone.buses & done]
+        found = list(_best_in_each(Residuals(model, observed), zones)) if zones else []
+        changes += [change for change in found if change]
+        done.update(*(zone.buses for zone, one in zip(zones, found, strict=True) if not (one and one.applied)))
+        if not (edits := [edit for change in found if change and change.applied for edit in change.edits]):
             break
-        score, best = max(scored, key=lambda one: one[0])
-        rivals = [0, *(own for own, one in scored if one is not best and {*one.edits} & {*best.edits})]
-        effect = float(now.noise[now.heard].max())
-        changes.append(Change(best.edits, float(expit(score - max(rivals))), effect, _evidence(best)))
-        if not changes[-1].applied:
-            break
-        model = model.edited(best.edits)
+        model = model.edited(edits)
     return changes
+
+
+class _Zone(NamedTuple):
+    """Some rings that meet, with all that they feed. Zones hardly affect each other, so one refit tests them all."""
+
+    buses: set[str]
+    exchanges: list[list[tuple[Edit, ...]]]
+
+
+def _zones(tree: SupplyTree) -> list[_Zone]:
+    joined, rings = DisjointSet(tree.feeding), []
+    for element, sides in _rings(tree):
+        buses = [bus for side in sides if side for bus in tree.below(side[-1])]
+        for bus in buses:
+            joined.merge(buses[0], bus)
+        rings.append((buses[0], list(_exchanges(tree, element, sides))))
+    zones: dict[str, _Zone] = {}
+    for bus, exchanges in (ring for ring in rings if ring[1]):
+        zones.setdefault(joined[bus], _Zone(joined.subset(bus), [])).exchanges.extend(exchanges)
+    return list(zones.values())
+
+
+def _best_in_each(now: Residuals, zones: list[_Zone]) -> Iterator[Change | None]:
+    model, observed, promising = now.model, now.observed, []
+    for zone in zones:
+        own = [max((_Screened(_gains(now, one), one, alike) for one in alike), key=_total) for alike in zone.exchanges]
+        promising.append([one for one in sorted(own, key=_total, reverse=True)[:REFITTED] if _total(one) > PROMISING])
+    trials = [[edit for one in rank if one for edit in one.edits] for rank in zip_longest(*promising)]
+    fits = [refitted(model.edited(edits), observed, 1, services=False) for edits in [[], *trials] if trials]
+    at = [terminal.bus for terminal in observed.channels.terminals(model)]
+    for zone, own in zip(zones, promising, strict=True):
+        supplies = np.unique(now.supply[[bus in zone.buses for bus in at]])
+        names = {now.tree.feeding[bus].name for bus in zone.buses}
+        scores = [
+            SUPPLY_WORTH * fits[0][1].gains(after)[supplies].sum()
+            + (fits[0][0].surprise(names) - found.surprise(names) + OTHER_STATE)
+            for found, after in fits[1 : len(own) + 1]
+        ]
+        if max(scores, default=0) <= 0:
+            yield None
+            continue
+        best = own[int(np.argmax(scores))]
+        rivals = [
+            0,
+            *(k for k, one in zip(scores, own, strict=True) if one is not best and {*one.edits} & {*best.edits}),
+        ]
+        effect = float(now.noise[now.heard].max())
+        yield Change(best.edits, float(expit(max(scores) - max(rivals))), effect, _evidence(best))
 
 
 class _Screened(NamedTuple):
@@ -100,22 +141,27 @@ def ring_through(tree: SupplyTree, element: Element) -> list[list[str]]:
     return [[bus for bus in own if bus not in other] for own, other in ((first, {*second}), (second, {*first}))]
 
 
-def _exchanges(tree: SupplyTree) -> Iterator[list[tuple[Edit, ...]]]:
-    """The other states of each ring. Those with no load between their open switches come together."""
+def _rings(tree: SupplyTree) -> Iterator[tuple[Element, list[list[str]]]]:
+    """The elements that close a ring, or would. A bank of transformers or a twin line is not one."""
     on_tree = {element.name for element in tree.feeding.values()}
     for element in tree.model.elements.values():
-        buses, switch = [terminal.bus for terminal in element.terminals], element.kind == Kind.SWITCH
-        if element.name in on_tree or len({*buses}) != 2 or not all(bus in tree.feeding for bus in buses):
-            continue
-        sides = ring_through(tree, element)
-        closing = () if element.closed else (Edit(element.name, Property.CLOSED, True),)
-        alike: dict[int, list[tuple[Edit, ...]]] = defaultdict(list)
-        for sign, side in zip((1, -1), sides, strict=True):
-            for bus in (bus for bus in side if tree.feeding[bus].kind == Kind.SWITCH):
-                alike[sign * tree.served[bus]].append((*closing, Edit(tree.feeding[bus].name, Property.CLOSED, False)))
-        if element.closed and sum(map(len, sides)) > 1:
-            alike[0] += [(Edit(element.name, Property.CLOSED, False),)] * switch
-            yield from filter(None, alike.values())
-        elif closing and switch:
-            yield [closing]
-            yield from (own for moved, own in alike.items() if moved)
+        buses = {terminal.bus for terminal in element.terminals}
+        if element.name not in on_tree and len(buses) == 2 and all(bus in tree.feeding for bus in buses):
+            sides = ring_through(tree, element)
+            if sum(map(len, sides)) > 1:
+                yield element, sides
+
+
+def _exchanges(tree: SupplyTree, tie: Element, sides: list[list[str]]) -> Iterator[list[tuple[Edit, ...]]]:
+    """The other states of a ring. Those with no load between their open switches come together."""
+    closing = () if tie.closed else (Edit(tie.name, Property.CLOSED, True),)
+    alike: dict[int, list[tuple[Edit, ...]]] = defaultdict(list)
+    for sign, side in zip((1, -1), sides, strict=True):
+        for bus in (bus for bus in side if tree.feeding[bus].kind == Kind.SWITCH):
+            alike[sign * tree.served[bus]].append((*closing, Edit(tree.feeding[bus].name, Property.CLOSED, False)))
+    if tie.closed:
+        alike[0] += [(Edit(tie.name, Property.CLOSED, False),)] * (tie.kind == Kind.SWITCH)
+        yield from filter(None, alike.values())
+    elif tie.kind == Kind.SWITCH:
+        yield [closing]
+        yield from (own for moved, own in alike.items() if moved)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import t as student
 
 from voltprint.correction.changes import Change
 from voltprint.correction.residuals import GAIN, Residuals
@@ -46,7 +45,8 @@ def find_taps(now: Residuals) -> list[Change]:
         expected = (plate.tap / taps if on_hv else taps / plate.tap) - 1
         error = np.hypot(LEVEL_ERROR, 1.2 * GAIN / np.sqrt(meters))
         prior = np.where(steps == 0, 1 - off, off / max(len(steps) - 1, 1))
-        chance = softmax(student.logpdf((level - shared - expected) / error, FREEDOM + meters) + np.log(prior))
+        squares, freedom = ((level - shared - expected) / error) ** 2, FREEDOM + meters
+        chance = softmax(np.log(prior) - (freedom + 1) / 2 * np.log1p(squares / freedom))
         if steps[best := chance.argmax()]:
             edit, near = (
                 Edit(element.name, Property.TAP, round(float(taps[best]), 6)),
