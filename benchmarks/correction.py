@@ -1,6 +1,6 @@
 """Plant errors in whole models, correct them, and count what was put right and what was spoiled.
 
-    python benchmarks/correction.py [MODEL ...] [--seeds N] [--first-seed N] [--right]
+    python benchmarks/correction.py [MODEL ...] [--seeds N] [--first-seed N] [--meters KIND ...] [--right]
 
 A model is ``example``, ``example*N`` for N such feeders on one busbar, one of pandapower's networks below, or the path
 of an OpenDSS master file. With ``--right`` no error is planted. pandapower takes minutes to solve a week, so its
@@ -12,6 +12,7 @@ import re
 import tempfile
 import time
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,14 @@ PANDAPOWER = {
     "ieee_european_lv_asymmetric": replace(
         MISBOOKED, wrong_laterals=0, moved_open_points=0, wrong_transformer_share=0, wrong_phase_share=0.2
     ),
+}
+
+METERS = {
+    "all": {},
+    "hourly": {"interval_minutes": 60},
+    "two-thirds": {"reporting_share": 0.67},
+    "voltage-only": {"reports_power": False},
+    "coarse": {"resolution_v": 1.0, "gain_error_percent": 0.5, "snapshot_share": 1.0},
 }
 
 
@@ -79,7 +88,7 @@ def states(model):
     }
 
 
-def scored(name, seed, right, folder):
+def scored(name, seed, right, folder, meters="all"):
     """One row of the table."""
     if name in PANDAPOWER:
         import pandapower.networks
@@ -91,11 +100,11 @@ def scored(name, seed, right, folder):
         spec = replace(MISBOOKED, moved_open_points=feeders, wrong_laterals=feeders // 3)
     else:
         true, spec = read_user_model(name, []), replace(MISBOOKED, moved_open_points=0)
-    made = simulate_model(true, ModelSpec() if right else spec, seed)
+    made = simulate_model(true, replace(ModelSpec() if right else spec, **METERS[meters]), seed)
     network = made.save(folder / "given")
     started = time.perf_counter()
     result = voltprint.correct(made.readings, made.records, network)
-    row = {"model": Path(name).stem, "seed": seed, "seconds": time.perf_counter() - started}
+    row = {"model": Path(name).stem, "meters": meters, "seed": seed, "seconds": time.perf_counter() - started}
     truth, booked, found = (states(one.multiphase) for one in (true, made.booked, result.network))
     for kind, own in truth.items():
         wrong, still = ({key for key in own if other[kind][key] != own[key]} for other in (booked, found))
@@ -114,11 +123,12 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--right", action="store_true")
+    parser.add_argument("--meters", nargs="*", choices=METERS, default=["all"])
     given, rows = parser.parse_args(), []
-    for name in given.models:
+    for name, meters in product(given.models, given.meters):
         for seed in range(given.first_seed, given.first_seed + given.seeds):
             with tempfile.TemporaryDirectory() as folder:
-                rows.append(scored(name, seed, given.right, Path(folder))[0])
+                rows.append(scored(name, seed, given.right, Path(folder), meters)[0])
     print(pd.DataFrame(rows).round(3).to_string(index=False))
 
 

@@ -1,11 +1,15 @@
 """Find the transformers whose customers' voltages are whole steps from the model's."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from voltprint.correction.changes import Change
-from voltprint.correction.residuals import GAIN, Residuals
-from voltprint.model.multiphase import Edit, Kind, Property
+from voltprint.correction.residuals import GAIN, LEVEL, Residuals
+from voltprint.model.multiphase import Edit, Kind, Nameplate, Property
 from voltprint.numerics.arrays import median
 
 OFF_TAP, WORTH = 0.15, 5
@@ -16,45 +20,65 @@ LEVEL_ERROR = 0.002
 """The standard deviation of a whole transformer's level in the model, from the impedances on the way to it."""
 
 
+class _Tap(NamedTuple):
+    name: str
+    plate: Nameplate
+    level: float
+    """The median gain of its meters, less one."""
+    meters: int
+
+
 def find_taps(now: Residuals) -> list[Change]:
     """The likeliest position of each tap that is not where the model has it.
 
     The median gain of a transformer's meters is off by the tap's error, by the model's own, and by the meters' errors
     over the root of their number. Those errors are taken as Student's t, so that one faulty meter cannot be sure of a
-    tap.
+    tap. Where no meter reads the MV level, it may be off by whole steps, and all the taps below it with it.
     """
-    found = []
-    for name in sorted({*now.area[now.heard]} - {"", *now.tree.substations, *now.observed.upstream}):
-        element, own = now.model.elements[name], now.heard & (now.area == name)
-        if (plate := element.plate) and plate.tap_step > 0 and element.kind == Kind.TRANSFORMER:
-            found.append((element, plate, float(median(now.offset[own], 0)), len({*now.observed.channels.meter[own]})))
-    # An error in the meter that gives the MV level shifts every transformer by the same part of a step.
-    turns = np.array([level / plate.tap_step for _, plate, level, _ in found])
-    shared = (
-        np.angle(np.exp(2j * np.pi * turns).sum() + 1)
-        / (2 * np.pi)
-        * np.median([one[1].tap_step for one in found] or 0)
+    channels, zones, measured = now.observed.channels, defaultdict(list), set()
+    buses = np.array([terminal.bus for terminal in channels.terminals(now.model)], object)
+    for name in sorted({*now.area[now.heard]}):
+        own = now.heard & (now.area == name)
+        if not name or name in now.tree.substations:
+            measured |= {_level_setter(now, bus) for bus in buses[own]}
+        elif (plate := now.model.elements[name].plate) and plate.tap_step > 0 and name not in now.observed.upstream:
+            tap = _Tap(name, plate, float(median(now.offset[own], 0)), len({*channels.meter[own]}))
+            zones[_level_setter(now, buses[own][0])].append(tap)
+    return [change for setter, taps in zones.items() for change in _in_zone(taps, setter in measured)]
+
+
+def _level_setter(now: Residuals, bus: str) -> str:
+    """The nearest source, regulator or substation above a bus."""
+    elements = (now.tree.feeding[own] for own in now.tree.above(bus))
+    return next(
+        (one.name for one in elements if one.kind in (Kind.SOURCE, Kind.REGULATOR) or one.name in now.tree.substations),
+        "",
     )
-    changes, off = [], np.sum(np.abs(turns - shared / np.array([one[1].tap_step for one in found])) > 0.5)
-    off = (max(off - 1, 0) + OFF_TAP * WORTH) / (len(found) - 1 + WORTH)
-    for element, plate, level, meters in found:
+
+
+def _in_zone(taps: list[_Tap], measured: bool) -> Iterator[Change]:
+    # An error in the MV level shifts every transformer by the same part of a step.
+    levels, step = np.array([[tap.level, tap.plate.tap_step] for tap in taps]).T
+    shared = np.angle(np.exp(2j * np.pi * levels / step).sum() + 1) / (2 * np.pi) * np.median(step)
+    off = (max(np.sum(np.abs(levels - shared) > step / 2) - 1, 0) + OFF_TAP * WORTH) / (len(taps) - 1 + WORTH)
+    shifts = np.median(step) * (np.zeros(1) if measured else np.arange(-2, 3))
+    judged = []
+    for _, plate, level, meters in taps:
         low, high = ((np.array(plate.tap_range) - plate.tap) / plate.tap_step).round(3)
         steps = np.union1d(np.arange(np.ceil(low), np.floor(high) + 1), [0])
-        taps = plate.tap + steps * plate.tap_step
-        on_hv = plate.rated_v[plate.tap_winding] == max(plate.rated_v)
-        expected = (plate.tap / taps if on_hv else taps / plate.tap) - 1
-        error = np.hypot(LEVEL_ERROR, 1.2 * GAIN / np.sqrt(meters))
+        ratios = 1 + steps * plate.tap_step / plate.tap
+        expected = (1 / ratios if plate.rated_v[plate.tap_winding] == max(plate.rated_v) else ratios) - 1
+        error, freedom = np.hypot(LEVEL_ERROR, 1.2 * GAIN / np.sqrt(meters)), FREEDOM + meters
+        squares = ((level - shared - shifts[:, None] - expected) / error) ** 2
         prior = np.where(steps == 0, 1 - off, off / max(len(steps) - 1, 1))
-        squares, freedom = ((level - shared - expected) / error) ** 2, FREEDOM + meters
-        chance = softmax(np.log(prior) - (freedom + 1) / 2 * np.log1p(squares / freedom))
+        judged.append((steps, expected, error, np.log(prior) - (freedom + 1) / 2 * np.log1p(squares / freedom)))
+    weight = softmax(sum(logsumexp(one[-1], axis=1) for one in judged) - (shifts / LEVEL) ** 2 / 2)
+    for (name, plate, level, meters), (steps, expected, error, scores) in zip(taps, judged, strict=True):
+        chance, gap = weight @ softmax(scores, axis=1), level - shared - shifts[weight.argmax()]
         if steps[best := chance.argmax()]:
-            edit, near = (
-                Edit(element.name, Property.TAP, round(float(taps[best]), 6)),
-                np.abs(expected - expected[best]) < 2 * error,
-            )
-            evidence = f"Its {meters:,} meters read {level - shared:+.1%} from the model's voltage."
-            evidence = evidence.replace("Its 1 meters read", "Its one meter reads")
+            edit = Edit(name, Property.TAP, round(float(plate.tap + steps[best] * plate.tap_step), 6))
+            who = "Its one meter reads" if meters == 1 else f"Its {meters:,} meters read"
             # A level that lies between two positions, or beyond the last, is something other than a tap.
-            fits = abs(level - shared - expected[best]) < 4 * error
-            changes.append(Change((edit,), float(chance[near].sum()) / (1 if fits else 2), abs(level), evidence))
-    return changes
+            confidence = chance[np.abs(expected - expected[best]) < 2 * error].sum()
+            confidence /= 1 if abs(gap - expected[best]) < 4 * error else 2
+            yield Change((edit,), float(confidence), abs(gap), f"{who} {gap:+.1%} from the model's voltage.")
