@@ -17,6 +17,7 @@ from voltprint.correction.impedances import FACTORS, TOLERANCE, UNMODELLED, Impe
 from voltprint.impedance.mv_calibration import Z90
 from voltprint.model.multiphase import STANDARD_KVA, Edit, Element, Kind, Multiphase, Property
 from voltprint.model.notes import examples
+from voltprint.model.supply_tree import SupplyTree
 from voltprint.numerics.arrays import Floats
 from voltprint.numerics.gauss_newton import Likelihood
 
@@ -26,6 +27,8 @@ LISTED = 0.8
 """The confidence from which a change that is not made is still listed."""
 OTHER_CONDUCTOR = 7.0
 """What another conductor must gain in χ² over another length."""
+NO_CONDUCTOR = 16.0
+"""The χ² from which a line's best conductor and length do not fit."""
 OTHER_RATING = 0.22
 """How far, in log, a transformer's impedance must be from its nameplate's to be taken for another size."""
 
@@ -54,10 +57,10 @@ def impedance_changes(model: Multiphase, found: Impedances, unexplained: Collect
         return []
     covariance = found.posterior.maximum()[1]
     covariance[np.diag_indices_from(covariance)] += UNMODELLED**2 / 2
-    plans = []
+    plans, stock = [], _stock(model)
     for section in found.sections:
         at = list(section.unknowns)
-        if plan := _plan(model, section, found.values[at], covariance[np.ix_(at, at)]):
+        if plan := _plan(model, stock, section, found.values[at], covariance[np.ix_(at, at)]):
             doubted = 2 * len(section.areas & {*unexplained}) >= len(section.areas)
             plans.append(plan if not doubted else _Plan(**{**vars(plan), "confidence": plan.confidence / 2}))
     made = _refitted(found, [plan for plan in plans if plan.confidence >= SURE])
@@ -73,7 +76,20 @@ def impedance_changes(model: Multiphase, found: Impedances, unexplained: Collect
     return changes
 
 
-def _plan(model: Multiphase, section: Section, values: Floats, covariance: Floats) -> _Plan | None:
+def _stock(model: Multiphase) -> dict[str, set[str]]:
+    """For each line, the conductors that the model uses at its level, which is MV or LV."""
+    tree, used = SupplyTree(model), {False: set[str](), True: set[str]()}
+    stock = {}
+    for line in (one for one in model.elements.values() if one.kind == Kind.LINE):
+        above = tree.transformer.get(line.terminals[0].bus, "")
+        stock[line.name] = used[not above or above in tree.substations]
+        stock[line.name].add(line.conductor)
+    return stock
+
+
+def _plan(
+    model: Multiphase, stock: dict[str, set[str]], section: Section, values: Floats, covariance: Floats
+) -> _Plan | None:
     precision, (reach_r, reach_x) = np.linalg.inv(covariance), section.reach
     confidence = float(chdtr(len(values), values @ precision @ values))
     effect = float(abs(values.sum()) * reach_r + abs(values[0]) * reach_x)
@@ -98,12 +114,18 @@ def _plan(model: Multiphase, section: Section, values: Floats, covariance: Float
         coded or (misfit(start, both) < OTHER_CONDUCTOR and all(one.length_m > 0 for one in elements))
     ):
         best = misfit(start, both) + (values[0] / TOLERANCE[Kind.LINE][0]) ** 2
-        for name, r, x in _conductors(model, elements) if len(values) == 2 else ():
+        for name, r, x in _conductors(model, elements, stock[elements[0].name]) if len(values) == 2 else ():
             there, along = np.array([x - 1, r - x]), np.array([x, r - x])
             length = along @ precision @ (values - there) / (along @ precision @ along)
             if (cost := misfit(there, along) + (length / TOLERANCE[Kind.LINE][0]) ** 2 + OTHER_CONDUCTOR) < best:
-                best, start, fixed = cost, there, tuple(Edit(one.name, Property.CONDUCTOR, name) for one in elements)
-        free = {Property.LENGTH: start + both}
+                best, start = cost, there
+                fixed = tuple(Edit(one.name, Property.CONDUCTOR, name) for one in elements if one.conductor != name)
+        # If no conductor has the ratio of R to X that was found, any length would be wrong.
+        along = start + both
+        rest = values - start - along * (along @ precision @ (values - start)) / (along @ precision @ along)
+        if misfit(start, along) > NO_CONDUCTOR and abs(rest.sum()) * reach_r + abs(rest[0]) * reach_x > effect / 2:
+            confidence /= 2
+        free = {Property.LENGTH: along}
     elif len(values) == 1:
         free = {Property.RESISTANCE: both}
     else:
@@ -121,25 +143,28 @@ def _rating(model: Multiphase, element: Element, r: float, x: float, reach: tupl
     assert element.plate is not None
     factor = np.exp(np.average(np.log(np.clip([r, x], *FACTORS)), weights=np.add(reach, 1e-12)))
     alike = [one.plate.kva for one in model.elements.values() if one.plate and one.plate.phases == element.plate.phases]
-    sizes = np.array(max(STANDARD_KVA.values(), key=lambda sizes: np.isin(alike, sizes).sum() - len(sizes) / 100))
+    series = STANDARD_KVA["IEC"], STANDARD_KVA["ANSI" if element.plate.phases == 1 else "ANSI three-phase"]
+    sizes = np.union1d(max(series, key=lambda sizes: np.isin(alike, sizes).sum()), alike)
     kva = sizes[np.abs(np.log(sizes * factor / element.plate.kva)).argmin()]
     together = min(abs(np.log(max(r, 0.1))), abs(np.log(max(x, 0.1)))) > OTHER_RATING / 2 and (r - 1) * (x - 1) > 0
     return float(kva) if abs(np.log(factor)) > OTHER_RATING and together and kva != element.plate.kva else None
 
 
-def _conductors(model: Multiphase, lines: list[Element]) -> Iterator[tuple[str, float, float]]:
-    """The library's other conductors for these lines, each with its factors on their R and X."""
-    if (
-        len({line.conductor for line in lines}) == 1
-        and (own := model.library.get(lines[0].conductor)) is not None
-        and all(line.length_m > 0 for line in lines)
-    ):
-        for name, ohm in model.library.items():
-            if name != lines[0].conductor and ohm.shape == own.shape and np.trace(own).imag > 0:
-                r, x = np.trace(ohm).real / np.trace(own).real, np.trace(ohm).imag / np.trace(own).imag
-                # The fit has kept the ratio of the mutual impedances to the others, so the conductor must have it too.
-                if np.abs(ohm - r * own.real - 1j * x * own.imag).max() < 0.1 * np.abs(ohm).max():
-                    yield name, r, x
+def _conductors(model: Multiphase, lines: list[Element], stock: set[str]) -> Iterator[tuple[str, float, float]]:
+    """The conductors in stock that these lines could all have instead, each with its factors on their R and X."""
+    if not all(line.conductor in model.library and line.length_m > 0 for line in lines):
+        return
+    booked = [model.library[line.conductor] for line in lines]
+    if len({own.shape for own in booked}) > 1:
+        return
+    own = np.average(booked, axis=0, weights=[line.length_m for line in lines])
+    for name in sorted(stock & {*model.library}):
+        ohm = model.library[name]
+        if any(line.conductor != name for line in lines) and ohm.shape == own.shape and np.trace(own).imag > 0:
+            r, x = np.trace(ohm).real / np.trace(own).real, np.trace(ohm).imag / np.trace(own).imag
+            # The fit has kept the ratio of the mutual impedances to the others, so the conductor must have it too.
+            if np.abs(ohm - r * own.real - 1j * x * own.imag).max() < 0.1 * np.abs(ohm).max():
+                yield name, r, x
 
 
 def _refitted(found: Impedances, plans: list[_Plan]) -> dict[tuple[str, ...], Floats]:

@@ -160,7 +160,7 @@ def _linearised(model: Multiphase, now: Residuals, services: bool) -> tuple[list
     voltage = np.vstack([now.voltage, np.zeros(now.voltage.shape[1])])
     sections: list[Section] = []
     entry, rows, effects, series, count = [], [], [], [], 0
-    for names in _series_of(now.tree, now.observed.upstream, services):
+    for names in _series_of(now.tree, now.observed.upstream, services) if now.observed.counted.any() else ():
         own, reach = [], np.zeros(2)
         for name in names:
             element, booked = now.model.elements[name], model.elements[name].series[1]

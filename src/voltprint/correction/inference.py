@@ -89,7 +89,7 @@ def correct_model(
     assert found is not None
     unexplained = _unexplained(Residuals(now.model, replace(held, channels=observed.channels)))
     astray = {*now.area[connections.confidence < 0.5]}
-    impedances = impedance_changes(_with(shape, taps), found, {*unexplained, *astray}) if observed.counted.any() else []
+    impedances = impedance_changes(_with(shape, taps), found, {*unexplained, *astray})
     impedances = _unless_on_rings(impedances, doubtful, now.tree)
     doubtful += [change for change in connections.changes if not change.applied]
     return Corrections(

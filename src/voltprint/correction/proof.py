@@ -171,10 +171,14 @@ def errors_of(model: Multiphase, solve: Callable[[Phasors, Floats], Floats], hel
     # The tool gives the voltage across a load's parts, and a meter may read between two of them.
     base_v, parts_v = channels.volts(nodal, nodal.idle_v[:, None]), shares @ np.abs(nodal.parts @ nodal.idle_v)[:, None]
     modelled = shares @ solve(power_va, supply_level(nodal, held, power_va)) * base_v / np.maximum(parts_v, DEAD_V)
+    # A balanced power flow gives a load one voltage, which stands for the mean of its meter's phases.
+    measured, computed = (pd.DataFrame(own).groupby(channels.holder) for own in (held.voltage_v, modelled))
+    balanced = np.allclose(computed.transform("mean"), modelled, rtol=1e-7, equal_nan=True)
+    measured_v = measured.transform("mean").to_numpy() + 0 * held.voltage_v if balanced else held.voltage_v
     low = median(held.voltage_v, 1) < HIGHEST_LV_V
     customers = channels.draws.any(axis=1)
     judged: Bools = np.asarray(customers & low if np.any(customers & low) else customers)
-    error = np.where(judged[:, None], modelled - held.voltage_v, np.nan)
+    error = np.where(judged[:, None], modelled - measured_v, np.nan)
     if np.isnan(error).all():
         return Errors(np.inf, np.inf, error[:, 0])
     varying = error - mean_or_zero(error, 1)[:, None]

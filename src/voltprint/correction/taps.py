@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from voltprint.correction.changes import Change
 from voltprint.correction.residuals import GAIN, LEVEL, Residuals
 from voltprint.model.multiphase import Edit, Kind, Nameplate, Property
-from voltprint.numerics.arrays import median
+from voltprint.numerics.arrays import Texts, median
 
 OFF_TAP, WORTH = 0.15, 5
 """The usual share of taps that are not as booked, and how many of this model's other transformers that counts as."""
@@ -44,7 +45,24 @@ def find_taps(now: Residuals) -> list[Change]:
         elif (plate := now.model.elements[name].plate) and plate.tap_step > 0 and name not in now.observed.upstream:
             tap = _Tap(name, plate, float(median(now.offset[own], 0)), len({*channels.meter[own]}))
             zones[_level_setter(now, buses[own][0])].append(tap)
-    return [change for setter, taps in zones.items() for change in _in_zone(taps, setter in measured)]
+    changes = [change for setter, taps in zones.items() for change in _in_zone(taps, setter in measured)]
+    return [*changes, *_at_substations(now, np.array([_level_setter(now, bus) for bus in buses], object))]
+
+
+def _at_substations(now: Residuals, setter: Texts) -> Iterator[Change]:
+    """A substation's tap looks like another supply voltage, so it is sure only if a meter reads the level above it."""
+    level = now.patterns @ now.level + now.offset
+    for bus, element in now.tree.feeding.items():
+        plate, below = element.plate, now.heard & (setter == element.name)
+        if element.kind == Kind.TRANSFORMER and plate and plate.tap_step > 0 and below.any():
+            above = now.heard & (setter == _level_setter(now, now.tree.parent[bus]))
+            gap = float(median(level[below], 0) - (median(level[above], 0) if above.any() else 0))
+            evidence = f"The meters below it read {gap:+.1%} from the model's voltage."
+            evidence += " No meter reads the voltage above it, which may be the cause." * (not above.any())
+            for change in _in_zone([_Tap(element.name, plate, gap, 1)], True):
+                confidence = change.confidence / (1 if above.any() else 2)
+                if element.name not in now.observed.upstream:
+                    yield replace(change, confidence=confidence, evidence=evidence)
 
 
 def _level_setter(now: Residuals, bus: str) -> str:
@@ -60,8 +78,9 @@ def _in_zone(taps: list[_Tap], measured: bool) -> Iterator[Change]:
     # An error in the MV level shifts every transformer by the same part of a step.
     levels, step = np.array([[tap.level, tap.plate.tap_step] for tap in taps]).T
     shared = np.angle(np.exp(2j * np.pi * levels / step).sum() + 1) / (2 * np.pi) * np.median(step)
-    off = (max(np.sum(np.abs(levels - shared) > step / 2) - 1, 0) + OFF_TAP * WORTH) / (len(taps) - 1 + WORTH)
     shifts = np.median(step) * (np.zeros(1) if measured else np.arange(-2, 3))
+    fewest = np.sum(np.abs(levels - shared - shifts[:, None]) > step / 2, axis=1).min()
+    off = (max(fewest - 1, 0) + OFF_TAP * WORTH) / (len(taps) - 1 + WORTH)
     judged = []
     for _, plate, level, meters in taps:
         low, high = ((np.array(plate.tap_range) - plate.tap) / plate.tap_step).round(3)

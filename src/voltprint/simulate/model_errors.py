@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from voltprint.model.feeders import HIGHEST_LV_V
 from voltprint.model.multiphase import Edit, Element, Kind, Load, Multiphase, Property, Terminal
 from voltprint.model.notes import ErrorCode, InputError
 from voltprint.simulate.draws import pick_share
@@ -209,6 +210,7 @@ def _on_loop(tracing: Tracing, tie: Element) -> list[str]:
 def _nameplates(tracing: Tracing, spec: ModelSpec, rng: np.random.Generator) -> Iterator[Planted]:
     names = sorted({tracing.transformer(load) for load in tracing.model.loads.values()} - {""})
     plates = [(name, plate) for name in names if (plate := tracing.model.elements[name].plate)]
+    plates = [(name, plate) for name, plate in plates if min(plate.rated_v) <= HIGHEST_LV_V]
     for name, plate in _share(rng, [(name, plate) for name, plate in plates if plate.tap_step], spec.wrong_tap_share):
         low, high = plate.tap_range
         taps = [
