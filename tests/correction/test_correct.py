@@ -70,7 +70,8 @@ def test_nothing_is_changed_if_the_held_back_days_favour_the_old_model(misbooked
     since = made.readings.timestamp.quantile(0.8)
     readings = pd.concat([made.readings[made.readings.timestamp < since], as_booked[as_booked.timestamp >= since]])
     result = voltprint.correct(readings, network=master)
-    assert len(result.model_changes) and not result.model_changes.applied.any()
+    assert len(result.model_changes)
+    assert not result.model_changes.applied.any()
     assert result.network.contents() == made.booked.contents()
     assert any("nothing was changed" in str(note) for note in result.notes)
 
@@ -135,7 +136,8 @@ def test_an_open_point_between_two_substations_is_found_at_either_end_of_its_lin
     observed = Observed(channels, volts * rng.normal(1, 1e-4, volts.shape), power)
     [change] = find_switches(booked, observed)
     assert change.applied
-    assert "Switch 33" in change.evidence and "Switch 34" in change.evidence
+    assert "Switch 33" in change.evidence
+    assert "Switch 34" in change.evidence
     assert np.median(Residuals(booked.edited(change.edits), observed).noise) < 1.2e-4
     assert find_switches(true, observed) == []
 
