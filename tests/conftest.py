@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,6 +15,10 @@ from voltprint.simulate.feeder import solve_feeder
 
 # Optimising the tests' small networks takes longer than training them. JAX reads this when it is first imported.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# There is a worker for each core, and the workers inherit this.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# With so many libraries loaded, each collection has millions of objects to go through.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
