@@ -12,7 +12,7 @@ from voltprint.api import identify as identification
 from voltprint.api.identify import Identification, identified_part, identify_part
 from voltprint.api.intake import Intake, Sources
 from voltprint.api.runs import Job, Parts, Run
-from voltprint.correction.changes import Change
+from voltprint.correction.changes import Change, as_written
 from voltprint.correction.inference import correct_model
 from voltprint.correction.meters import hints_for, observed_in, with_answers, without_earlier_places
 from voltprint.correction.parts import Part, parts_of
@@ -187,7 +187,7 @@ def _change_table(booked: UserModel, changes: Sequence[Change], kept: bool) -> p
         for edit in change.edits:
             interval: list[Any] = [booked.wording(edit._replace(value=end)).after for end in change.interval or ()]
             low, high = sorted(interval) or (np.nan, np.nan)
-            confidence = np.floor(1e4 * min(change.confidence, 0.9999)) / 1e4
+            confidence = as_written(change.confidence)
             rows.append(
                 (edit.element, *booked.wording(edit), low, high, kept and change.applied, confidence, change.evidence)
             )

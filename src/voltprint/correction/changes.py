@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from voltprint.model.multiphase import Edit
+from voltprint.numerics.arrays import Floats
 
 SURE = 0.95
 """The confidence from which a change is applied."""
+
+
+def as_written(confidence: Floats | float) -> Floats:
+    """A confidence as the tables give it: rounded down to four places, and never one."""
+    return np.floor(1e4 * np.minimum(confidence, 0.9999)) / 1e4
 
 
 @dataclass(frozen=True)

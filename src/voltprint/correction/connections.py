@@ -191,7 +191,7 @@ def _phases(terminal: Terminal) -> tuple[int, ...]:
 def _laterals(tree: SupplyTree) -> Iterator[_Lateral]:
     for bus in tree.feeding:
         name = tree.transformer[bus]
-        if len(tree.phases[bus]) < 2 or (name and name not in tree.substations and _is_split(tree, name)):
+        if len(tree.phases[bus]) < 2 or (tree.is_lv(name) and _is_split(tree, name)):
             continue
         hanging: list[_Lateral | None] = [_of_load(tree.model.loads[load]) for load in tree.loads[bus]]
         hanging += [_beyond(tree, child) for child in tree.children[bus] if len(tree.phases[child]) < 3]
@@ -279,9 +279,7 @@ class _Places:
         self._buses = [
             bus
             for bus, name in tree.transformer.items()
-            if name
-            and name not in tree.substations
-            and (tree.children[bus] or len(tree.loads[bus]) != 1 or tree.feeding[bus].name == name)
+            if tree.is_lv(name) and (tree.children[bus] or len(tree.loads[bus]) != 1 or tree.feeding[bus].name == name)
         ]
         self._by_count: dict[int, tuple] = {}
         services = [self._service(load) for load in now.model.loads.values() if load.terminal.bus in tree.parent]
@@ -333,7 +331,7 @@ class _Places:
         reads = [load.terminal.conductors[k] for k in now.observed.channels.reads[row, 0] if k >= 0]
         reads = [conductor for conductor in reads if conductor in PHASE_CONDUCTORS]
         area = now.area[row]
-        if not area or area in tree.substations or not reads or not reads_one_pair(now.observed.channels)[row]:
+        if not tree.is_lv(area) or not reads or not reads_one_pair(now.observed.channels)[row]:
             return []
         ways, transformer, phase, phases, idle_v, place, idle, volts = self._across(len(reads))
         possible = (

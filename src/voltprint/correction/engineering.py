@@ -6,7 +6,7 @@ booked.
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -62,7 +62,7 @@ def impedance_changes(model: Multiphase, found: Impedances, unexplained: Collect
         at = list(section.unknowns)
         if plan := _plan(model, stock, section, found.values[at], covariance[np.ix_(at, at)]):
             doubted = 2 * len(section.areas & {*unexplained}) >= len(section.areas)
-            plans.append(plan if not doubted else _Plan(**{**vars(plan), "confidence": plan.confidence / 2}))
+            plans.append(plan if not doubted else replace(plan, confidence=plan.confidence / 2))
     made = _refitted(found, [plan for plan in plans if plan.confidence >= SURE])
     changes: list[Change] = []
     for plan in plans:
@@ -81,8 +81,7 @@ def _stock(model: Multiphase) -> dict[str, set[str]]:
     tree, used = SupplyTree(model), {False: set[str](), True: set[str]()}
     stock = {}
     for line in (one for one in model.elements.values() if one.kind == Kind.LINE):
-        above = tree.transformer.get(line.terminals[0].bus, "")
-        stock[line.name] = used[not above or above in tree.substations]
+        stock[line.name] = used[tree.is_lv(tree.transformer.get(line.terminals[0].bus, ""))]
         stock[line.name].add(line.conductor)
     return stock
 

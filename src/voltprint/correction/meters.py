@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from voltprint.correction.changes import as_written
 from voltprint.correction.connections import Hints
 from voltprint.correction.inference import Corrections
 from voltprint.correction.residuals import Observed, supplies_of
 from voltprint.impedance.corrected import UNUSED, Channels
 from voltprint.impedance.loads import bridged
 from voltprint.impedance.multiphase_flow import DEAD_V, Nodal
-from voltprint.model.multiphase import Kind
+from voltprint.model.multiphase import Kind, plain_name
 from voltprint.model.network import Phasors
 from voltprint.model.notes import Note, NoteCode, counted, examples
 from voltprint.model.readings import Readings
@@ -20,7 +21,7 @@ from voltprint.model.records import KEY, Records
 from voltprint.model.supply_tree import SupplyTree
 from voltprint.numerics.arrays import median
 from voltprint.preprocess.feeder_meters import NEAR_NOMINAL
-from voltprint.preprocess.model_meters import Links, plain_name, ways_to_read
+from voltprint.preprocess.model_meters import Links, ways_to_read
 from voltprint.topology.assignments import SURE_TO_CORRECT, Names, judged
 
 
@@ -148,7 +149,7 @@ def with_answers(assignments: pd.DataFrame, corrections: Corrections, links: Lin
     found = pd.DataFrame({"meter": channels.meter, "channel": channels.channel}, dtype=str).assign(
         transformer=[recorded.get(name, plain_name(name)) for name in transformer],
         phase=phase,
-        confidence=np.floor(1e4 * np.minimum(corrections.confidence, 0.9999)) / 1e4,
+        confidence=as_written(corrections.confidence),
         lettered=True,
     )
     found = assignments[KEY].merge(found, "left", KEY).set_axis(assignments.index)

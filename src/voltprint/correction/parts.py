@@ -35,7 +35,7 @@ def parts_of(tree: SupplyTree) -> Iterator[Part]:
     trunk = {
         bus
         for bus, name in tree.transformer.items()
-        if bus not in tree.parent or (tree.served[bus] > MOST_LOADS and (not name or name in tree.substations))
+        if bus not in tree.parent or (tree.served[bus] > MOST_LOADS and not tree.is_lv(name))
     }
     tops = [bus for bus in tree.parent if bus not in trunk and tree.parent[bus] in trunk]
     top_of = {bus: top for top in tops for bus in tree.below(top)}

@@ -104,6 +104,7 @@ class Residuals:
         """The real part of this times a small change in the nodes' voltages is the change in the channels'."""
         self.area, self._phase = np.array(supplies_of(tree, channels), object).reshape(-1, 2).T
         """Each channel's transformer and phase."""
+        self._on_mv = np.array([not tree.is_lv(name) for name in self.area], bool)
         self.modelled = mean @ np.abs(phasors) / self.base_v[:, None]
         measured = np.where(self.base_v[:, None] > DEAD_V, observed.voltage_v / self.base_v[:, None], np.nan)
         self.seen = ~np.isnan(measured)
@@ -135,8 +136,9 @@ class Residuals:
     @cached_property
     def supply(self) -> Ints:
         """The number of each channel's supply, which is one phase of an LV network, or an MV meter."""
-        above = np.isin(self.area, ["", *self.tree.substations])
-        return np.unique(np.where(above, self.observed.channels.meter, self.area + self._phase), return_inverse=True)[1]
+        return np.unique(
+            np.where(self._on_mv, self.observed.channels.meter, self.area + self._phase), return_inverse=True
+        )[1]
 
     @cached_property
     def _pooling(self) -> sparse.csr_array:
@@ -189,9 +191,8 @@ class Residuals:
     def _levels(self, gap: Floats) -> tuple[Floats, Floats]:
         """Fit the movements' means to the mean gaps, taking most taps as booked unless an MV meter says no."""
         _, area, size = np.unique(self.area, return_inverse=True, return_counts=True)
-        above = np.isin(self.area, ["", *self.tree.substations])
-        mv_meters = max(int(np.sum(above & self.heard)), 1)
-        vote = self.heard * np.where(above, len(size) / mv_meters, 1 / size[area]) / GAIN**2
+        mv_meters = max(int(np.sum(self._on_mv & self.heard)), 1)
+        vote = self.heard * np.where(self._on_mv, len(size) / mv_meters, 1 / size[area]) / GAIN**2
         weight = vote
         for scale in (10, 3, 1, 1, 1, 1):  # Cauchy's weights, narrowed step by step.
             weighted = self.patterns.T * weight

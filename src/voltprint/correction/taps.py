@@ -37,16 +37,16 @@ def find_taps(now: Residuals) -> list[Change]:
     tap. Where no meter reads the MV level, it may be off by whole steps, and all the taps below it with it.
     """
     channels, zones, measured = now.observed.channels, defaultdict(list), set()
-    buses = np.array([terminal.bus for terminal in channels.terminals(now.model)], object)
+    setter = np.array([_level_setter(now, terminal.bus) for terminal in channels.terminals(now.model)], object)
     for name in sorted({*now.area[now.heard]}):
         own = now.heard & (now.area == name)
-        if not name or name in now.tree.substations:
-            measured |= {_level_setter(now, bus) for bus in buses[own]}
+        if not now.tree.is_lv(name):
+            measured |= {*setter[own]}
         elif (plate := now.model.elements[name].plate) and plate.tap_step > 0 and name not in now.observed.upstream:
             tap = _Tap(name, plate, float(median(now.offset[own], 0)), len({*channels.meter[own]}))
-            zones[_level_setter(now, buses[own][0])].append(tap)
-    changes = [change for setter, taps in zones.items() for change in _in_zone(taps, setter in measured)]
-    return [*changes, *_at_substations(now, np.array([_level_setter(now, bus) for bus in buses], object))]
+            zones[setter[own][0]].append(tap)
+    changes = [change for zone, taps in zones.items() for change in _in_zone(taps, zone in measured)]
+    return [*changes, *_at_substations(now, setter)]
 
 
 def _at_substations(now: Residuals, setter: Texts) -> Iterator[Change]:

@@ -214,3 +214,8 @@ class Multiphase:
             case Property.REACTANCE, float(factor):
                 return element.scaled(1, factor)
         raise ValueError(f"{edit} does not suit a {element.kind}")
+
+
+def plain_name(name: str) -> str:
+    """An element's name without its class."""
+    return name.split(".", 1)[-1]

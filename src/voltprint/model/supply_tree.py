@@ -56,6 +56,10 @@ class SupplyTree:
         name = self.transformer.get(bus, "")
         return next((self._banks[name, own] for own in conductors if (name, own) in self._banks), name)
 
+    def is_lv(self, transformer: str) -> bool:
+        """Whether what a transformer supplies is an LV network. The blank name stands for what lies above them all."""
+        return bool(transformer) and transformer not in self.substations
+
     @cached_property
     def _banks(self) -> dict[tuple[str, int], str]:
         banks: dict[tuple[str, int], str] = {}

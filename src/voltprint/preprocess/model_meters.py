@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from voltprint.model.multiphase import EARTH, Kind, Load, Multiphase, Terminal
+from voltprint.model.multiphase import EARTH, Kind, Load, Multiphase, Terminal, plain_name
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.model.records import Records
 from voltprint.model.supply_tree import PHASE_CONDUCTORS, SupplyTree
@@ -36,11 +36,6 @@ class Links:
         sources = {*rows.meter[rows.role == "source"]}
         meters = [{meter for meter, own in part_of.items() if own == k} - sources for k in range(len(parts))]
         return [own | sources if own & read else own for own in meters]
-
-
-def plain_name(name: str) -> str:
-    """An element's name without its class."""
-    return name.split(".", 1)[-1]
 
 
 def linked(

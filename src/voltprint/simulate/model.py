@@ -11,7 +11,7 @@ from typing import Protocol, Self, cast
 import numpy as np
 import pandas as pd
 
-from voltprint.model.multiphase import Edit, Load, Multiphase
+from voltprint.model.multiphase import Edit, Load, Multiphase, plain_name
 from voltprint.model.network import Phasors
 from voltprint.model.notes import ErrorCode, InputError, Note, NoteCode, counted, examples
 from voltprint.numerics.arrays import Floats, Ints
@@ -159,19 +159,15 @@ def _read(path: Path, notes: list[Note]) -> Solvable:
     return read_opendss(path, notes)
 
 
-def _bare(name: str) -> str:
-    return name.split(".", 1)[-1]
-
-
 def _points(model: Multiphase) -> pd.DataFrame:
     """A row for each part of each load, in the order that ``solve`` takes them."""
-    tracing, uses = Tracing(model), Counter(_bare(name).lower() for name in model.loads)
+    tracing, uses = Tracing(model), Counter(plain_name(name).lower() for name in model.loads)
     rows = []
     for load in model.loads.values():
-        meter = _bare(load.name) if uses[_bare(load.name).lower()] == 1 else load.name
+        meter = plain_name(load.name) if uses[plain_name(load.name).lower()] == 1 else load.name
         place, booked_kw = tracing.place(load.terminal.bus) or (np.nan, np.nan), load.power_va.real / 1e3
         for channel, part in zip(_channels(load), tracing.supplied(load), strict=True):
-            fed = (_bare(part.transformer), part.phase) if part else ("", "")
+            fed = (plain_name(part.transformer), part.phase) if part else ("", "")
             rows.append((meter, channel, meter, *fed, *place, booked_kw / len(load.across), part is not None))
     columns = ["meter", "channel", "load", "transformer", "phase", "x", "y", "booked_kw", "live"]
     return pd.DataFrame(rows, columns=columns)
